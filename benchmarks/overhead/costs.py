@@ -15,7 +15,7 @@ from benchmarks.overhead.layers import ORDER, SAMPLE, WORKLOAD
 from benchmarks.overhead.process import Invocation
 from benchmarks.overhead.report import Findings
 from benchmarks.overhead.speed import MESSAGE, request
-from finch_agent.service.agent.readiness import READY_SECONDS
+from finch_agent.service.readiness import READY_SECONDS
 from finch_agent.storage.secrets import FRESH_SECONDS
 from finch_devkit.simulator import Outputs, Task
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from finch_agent.protocol.refusals import Refusal
-from finch_agent.service.agent.jobs import CheckHealth, Starting
-from finch_agent.service.agent.readiness import HEALTH_SECONDS, Readiness
+from finch_agent.sandbox.messages import CheckHealth, Starting
+from finch_agent.service.readiness import HEALTH_SECONDS, Readiness
 
 
 class Sandbox:

@@ -8,7 +8,7 @@ FUNCTION = """
 import os, signal
 from types import SimpleNamespace
 from finch_agent.alarm import TimeUp, within
-from finch_agent.service.agent.process import AgentProcess
+from finch_agent.sandbox.parent.process import AgentProcess
 
 agent = AgentProcess(SimpleNamespace(agent_settings="", agent_secrets=""), None, None)
 agent.fork()

@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from finch_agent.service.agent.channel import Channel
-from finch_agent.service.agent.remote import Lines
+from finch_agent.sandbox.channel import Channel
+from finch_agent.sandbox.child.remote import Lines
 
 
 class Interrupts:

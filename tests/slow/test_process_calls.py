@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from finch_agent.service.agent.process import STALE_SECONDS
+from finch_agent.sandbox.parent.process import STALE_SECONDS
 from finch_devkit.simulator import Refused
 from tests.process.rig import running
 

@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from finch_agent import Agent
-from finch_agent.service.telemetry import logger
+from finch_agent.telemetry import logger
 from tests.world import World
 
 

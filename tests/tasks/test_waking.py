@@ -3,6 +3,7 @@
 import pytest
 
 from finch_agent import Canceled
+from finch_agent.service.tasks import supervision
 from finch_agent.service.tasks.supervision import TaskPorts
 from tests.world import Fault
 from tests.world.machine import DEFINITION, StateError
@@ -163,6 +164,7 @@ def test_a_task_that_does_not_end_at_once_soon_says_that_it_is_working(world, ag
     heard, serve = [], TaskPorts.serve
     # The real parent also watches on a timer, which virtual time lacks.
     monkeypatch.setattr(TaskPorts, "serve", lambda ports, *call: (ports.watch(), serve(ports, *call))[1])
+    monkeypatch.setattr(supervision, "GLANCE_SECONDS", None)  # each look is waited for
 
     @agent.task
     def report(task):

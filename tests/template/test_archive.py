@@ -11,8 +11,8 @@ import pytest
 from botocore.response import StreamingBody
 from moto import mock_aws
 
-from finch_agent.service.agent import archive as unpacking
-from finch_agent.service.agent import packages
+from finch_agent.sandbox.child import archive as unpacking
+from finch_agent.sandbox.child import packages
 from finch_agent.storage.aws import Unavailable
 from finch_devkit.problem import Problem
 from finch_devkit.project.build import artifacts

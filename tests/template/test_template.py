@@ -223,7 +223,7 @@ def test_a_new_worker_version_is_asked_for_only_by_what_changes_the_worker():
 
 
 def test_callback_alarm_reads_the_metric_that_the_runtime_writes(monkeypatch, capsys):
-    from finch_agent.service import telemetry
+    from finch_agent import telemetry
 
     variables = DEFAULT.evaluate(DEFAULT.document["Globals"]["Function"]["Environment"]["Variables"])
     monkeypatch.setenv("POWERTOOLS_SERVICE_NAME", variables["POWERTOOLS_SERVICE_NAME"])

@@ -8,10 +8,10 @@ from functools import cache
 
 from finch_agent.outbound import Reply
 from finch_agent.protocol.urls import read_url
-from finch_agent.service.agent.jobs import Unloaded
-from finch_agent.service.agent.performing import perform
-from finch_agent.service.agent.process import AgentProcess
-from finch_agent.service.agent.remote import Remote
+from finch_agent.sandbox.child.performing import perform
+from finch_agent.sandbox.child.remote import Remote
+from finch_agent.sandbox.messages import Unloaded
+from finch_agent.sandbox.parent.process import AgentProcess
 from finch_agent.service.backend import Backend
 from finch_agent.storage.aws import Clients
 from finch_devkit.testing.limits import limited
@@ -52,8 +52,8 @@ class Client:
 class Loader(AgentProcess):
     """The agent's jobs and ports without its process, so that it shares the test's variables and clock."""
 
-    def __init__(self, world, clients):
-        super().__init__(world.settings, clients, world.clock)
+    def __init__(self, world, secrets):
+        super().__init__(None, secrets, None)
         self._world = world
 
     def load(self):
@@ -77,7 +77,7 @@ class Process:
         self.world, self.function = world, function
         self.dead = self.busy = False
         self.backend = Backend(world.settings, world.clock, self)
-        self.backend.outbound, self.backend.agent = self, Loader(world, self)
+        self.backend.outbound, self.backend.agent = self, Loader(world, self.backend.agent_secrets)
 
     def __getitem__(self, service):
         return Client(self, service)

@@ -35,10 +35,11 @@ class Loader:
                 )
         except Problem as problem:
             told.append(f"{problem} The console keeps the Offers that it had.")
+        description = describe(self._stack)
+        told += filter(None, [description.pop("warning", None)])
         self._site.show_warnings(told)
         for text in told:
             self.warn(text)
-        description = describe(self._stack)
         if error := description.get("error"):
             # The agent's own import statements come with their advice. A package's end at the module's name.
             hint = f"\n{MISSING_PACKAGE}" if "\nModuleNotFoundError: " in error and error[-1] == "'" else ""

@@ -75,9 +75,8 @@ def _handle(connection: Connection, setup: Setup) -> None:
 def _enter(setup: Setup) -> None:
     os.environ.update(setup.variables, TMPDIR=setup.folder)
     tempfile.tempdir = None
-    if os.environ.get("AWS_CONFIG_FILE") != os.devnull:  # --real-aws. The agent gets this folder as its HOME
-        Path(setup.folder, "home").mkdir()
-        Path(setup.folder, "home/.aws").symlink_to(Path.home() / ".aws")
+    if os.environ.get("AWS_CONFIG_FILE") != os.devnull:  # --real-aws. The agent has a HOME of its own
+        os.environ["FINCH_LOCAL_AWS_FOLDER"] = str(Path.home() / ".aws")
     os.chdir(setup.folder)
     sys.path[:0] = setup.import_path
     # A .pyc is dated to the second, so it could hide a quick edit from the next reload.

@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from finch_agent.sandbox.messages import SINGLE_USE
 from finch_devkit.stack.gateway import Exchange
 from finch_devkit.stack.logs import Record
 
@@ -23,7 +24,7 @@ BIDIRECTIONAL_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI"
 # The page has these. In a terminal they would wrap every line.
 CORRELATION = {"invocation_id", "dispatch_id", "event_id", "revision", "generation"}
 OUR_FILE = (
-    r"<frozen [^>]+>|.*/(?:finch_agent/(?:sdk|service)(?:/\w+)?|importlib|asyncio)/\w+\.py"
+    r"<frozen [^>]+>|.*/(?:finch_agent/(?:sdk|service|sandbox)(?:/\w+)?|importlib|asyncio)/\w+\.py"
     r"|.*/finch_agent/alarm\.py|.*/finch_devkit/(?:cli|testing)(?:/\w+)?/\w+\.py"
 )
 # In an exception group, each line has a margin.
@@ -61,9 +62,9 @@ class Display:
 
 
 def is_noise(record: Record) -> bool:
-    """A metric, or what the request's own line is about to say."""
+    """A metric, what the request's own line is about to say, or what `dev` said as it loaded the agent."""
     entry = record.json or {}
-    return "_aws" in entry or entry.get("message") == "replied"
+    return "_aws" in entry or entry.get("message") in ("replied", SINGLE_USE)
 
 
 def structured(record: Record) -> dict[str, Any]:

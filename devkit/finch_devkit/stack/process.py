@@ -36,7 +36,7 @@ class Process:
         self._exit_code = 0
         self._lock = threading.Lock()
         with theirs, os.fdopen(their_output, "wb"):
-            self._pid = server.fork(theirs.fileno(), their_output)
+            self._fork = server.fork(theirs.fileno(), their_output)
 
     def invoke(self, event: str) -> Outcome:
         function = self._function
@@ -59,7 +59,7 @@ class Process:
         with self._lock:
             if self.alive:
                 self.alive = False
-                self._exit_code = self._server.end(self._pid)
+                self._exit_code = self._server.end(self._fork)
 
     def close(self) -> None:
         self.kill()

@@ -20,10 +20,8 @@ class Memory:
         self.inputs: dict[str, bytes] = {}
         self.uploads: list[Artifact] = []
         self.remembered = b"{}"
-
-    @property
-    def host(self) -> Host:
-        return Host(self, self, lambda: self.now, self)
+        # One for all of an order's runs: here they share the agent's objects, as earlier runs left them.
+        self.host = Host(self, self, lambda: self.now, {}, self)
 
     def entries(self) -> Iterable[Entry]:
         return list(self.rows.values())

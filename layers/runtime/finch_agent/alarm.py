@@ -1,7 +1,7 @@
 """Interrupt code that runs past its time, even while it is blocked. Alarms nest, and share SIGALRM.
 
 This bounds our own code, and an agent under the pytest fixture. A deployed agent could take the signal away
-or catch the exception, so it is stopped from outside its process: see service/agent/process.py.
+or catch the exception, so it is stopped from outside its process: see sandbox/parent/watch.py.
 """
 
 import signal

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import httpx
 
-from finch_agent.service.agent.readiness import DOWN_SECONDS
+from finch_agent.service.readiness import DOWN_SECONDS
 from finch_devkit.operate.deployed import DeployedStack
 from finch_devkit.operate.keyring import newest_revision
 from finch_devkit.operate.releases.catalog import Catalog

@@ -1,4 +1,4 @@
-"""The archive that carries a large agent's packages. finch_agent/service/agent/archive.py unpacks it."""
+"""The archive that carries a large agent's packages. finch_agent/sandbox/child/archive.py unpacks it."""
 
 import hashlib
 import shutil

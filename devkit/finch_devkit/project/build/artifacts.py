@@ -17,7 +17,7 @@ from finch_devkit.project.build.pruning import prune
 RUNTIME_PINS = Path("layers", "runtime", "requirements.txt")
 LAYER_HOME, FUNCTION_HOME = "/opt/python", "/var/task"
 NEVER_SHIPPED = shutil.ignore_patterns(*LITTER, *PRIVATE)
-MANIFEST = "finch_agent_layer.json"  # finch_agent/service/agent/packages.py reads it
+MANIFEST = "finch_agent_layer.json"  # finch_agent/sandbox/child/packages.py reads it
 
 MB = 2**20
 LAMBDA_BYTES = 250 * MB  # for a function with its layers, unzipped
@@ -59,6 +59,7 @@ def agent_layer(root: Path, out: Path, python: Path, archives: Path | None = Non
         "stack": _stack_digest(root),
         "packages": any(libraries.iterdir()),
         "replaced": contents.replaced,
+        "own": sorted({path.parts[0] for path in contents.shipped}),
     }
 
     own, size = size_of(target), size_of(out)

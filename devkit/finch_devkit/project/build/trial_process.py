@@ -24,8 +24,8 @@ def main(job: dict[str, Any]) -> dict[str, Any]:
     try:
         for handler in sorted(Path(job["path"][0]).glob("finch_agent_*.py")):
             import_module(handler.stem)
+        from finch_agent.sandbox.child import packages
         from finch_agent.sdk.loading import load_agent
-        from finch_agent.service.agent import packages
 
         began = time.process_time()
         packages.prepare(Path.cwd(), lambda key, sink: _copy(job["archive"], sink))

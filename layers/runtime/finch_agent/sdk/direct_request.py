@@ -35,7 +35,7 @@ DirectOutcome = Served | Refused | Postponed | TimedOut
 def run_direct(agent: Agent, request: DirectRequest) -> DirectOutcome:
     if not agent._direct:
         return NOT_OFFERED
-    run = Run(Host(cast(Journal, _NoJournal()), cast(Transfers, None), time.time), request.deadline)
+    run = Run(Host(cast(Journal, _NoJournal()), cast(Transfers, None), time.time, {}), request.deadline)
     outcome: DirectOutcome | Failed
     try:
         with own_folder(), run.serving():

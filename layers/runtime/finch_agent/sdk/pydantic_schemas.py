@@ -3,14 +3,21 @@
 from enum import Flag
 from typing import Any
 
+import pydantic
 from jsonschema import Draft202012Validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, SkipJsonSchema
 
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.schema_loosening import loosen
+from finch_agent.sdk.errors import Misuse
 
 
 def schema_of(model: Any, mode: JsonSchemaMode) -> Document:
+    if tuple(map(int, pydantic.VERSION.split(".")[:2])) < (2, 11):
+        raise Misuse(
+            f"A model in the Direct API needs pydantic 2.11 or later, not {pydantic.VERSION}. "
+            "Put pydantic>=2.11 in agent/requirements.in, and run `make lock-agent`."
+        )
     return loosen(model.model_json_schema(mode=mode, schema_generator=_Generator))
 
 

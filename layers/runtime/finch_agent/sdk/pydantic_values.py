@@ -5,7 +5,6 @@ key, so it may hide or mask a declared field, but can never add one.
 """
 
 import contextlib
-import inspect
 import json
 import re
 from collections import deque
@@ -26,8 +25,6 @@ STRUCTURAL = re.compile(r".*_type|missing.*|extra_forbidden|literal_error|enum|u
 MISPLACED = re.compile(r"input_type=(\w*[dD]ict|list|tuple)\b")
 FOR_SCALARS = re.compile(r"Expected `(list|tuple|set|frozenset)\[(str|int|float|bool|, |\.\.\.)+\]`.*")
 LISTS = (list, tuple, set, frozenset, deque)
-# Pydantic has had this since 2.11. Before it, a model reads only its aliases.
-BY_NAME = {"by_name": True} if "by_name" in inspect.signature(BaseModel.model_validate).parameters else {}
 FROM_A_VALIDATOR = ("value_error", "assertion_error")
 
 
@@ -77,18 +74,18 @@ def _build(model: Any, value: Any) -> Any:
     if isinstance(value, BaseModel):
         value = value.model_dump(mode="json", by_alias=True)
     try:
-        return model.model_validate(value, **BY_NAME)
+        return model.model_validate(value, by_name=True)
     except ValidationError as error:
         # A strict model takes a date as text only from JSON.
         with contextlib.suppress(TypeError, ValueError, RecursionError):
-            return model.model_validate_json(encode(value), **BY_NAME)
+            return model.model_validate_json(encode(value), by_name=True)
         refuse(_faults(error.errors(), value, []))
         raise
 
 
 def _write_declared(model: Any, instance: Any) -> Any:
     # The author's code may turn dollars into cents, so what it makes of its own result is never sent.
-    can_repeat = BY_NAME and not _has_authors_code(model.__pydantic_core_schema__)
+    can_repeat = not _has_authors_code(model.__pydantic_core_schema__)
     checked = _check_again(model, instance) if can_repeat else None
     to_json = partial(model.__pydantic_serializer__.to_json, by_alias=True)
     try:
@@ -101,7 +98,7 @@ def _write_declared(model: Any, instance: Any) -> Any:
             if checked is not None or not MISPLACED.search(FOR_SCALARS.sub("", str(warning))):
                 return data
             # A validated copy says which fields may show. Its values are not used.
-            if can_repeat or not BY_NAME or (shape := _check_again(model, instance)) is None:
+            if can_repeat or (shape := _check_again(model, instance)) is None:
                 raise
             return _shown_by_both(json.loads(to_json(shape, warnings=False)), data)
     except ValueError as error:

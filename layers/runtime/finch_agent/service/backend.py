@@ -1,10 +1,11 @@
 """Everything that an operation works with. A process has one; each part is made on first use."""
 
 import os
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from finch_agent.clock import Clock
+from finch_agent.protocol.documents import Document
 from finch_agent.protocol.wire import Wire
 from finch_agent.service.settings import Settings, read_settings
 from finch_agent.storage.aws import Clients
@@ -15,9 +16,9 @@ from finch_agent.storage.secrets import Secret
 
 if TYPE_CHECKING:
     from finch_agent.outbound import Outbound
-    from finch_agent.service.agent.process import AgentProcess
-    from finch_agent.service.agent.readiness import Readiness
-    from finch_agent.service.agent.transfers import FinchTransfers
+    from finch_agent.sandbox.parent.process import AgentProcess
+    from finch_agent.sandbox.parent.transfers import FinchTransfers
+    from finch_agent.service.readiness import Readiness
     from finch_agent.storage.invocations import Invocations
     from finch_agent.storage.table import Table
     from finch_agent.storage.tasks import Tasks
@@ -69,21 +70,40 @@ class Backend:
         return Outbound(self.settings.local_host)
 
     def transfers(self, wire: Wire) -> "FinchTransfers":
-        from finch_agent.service.agent.transfers import FinchTransfers
+        from finch_agent.sandbox.parent.transfers import FinchTransfers
 
         return FinchTransfers(self.outbound, wire)
 
     @cached_property
     def agent(self) -> "AgentProcess":
-        from finch_agent.service.agent.process import AgentProcess
+        from finch_agent.sandbox.messages import Load
+        from finch_agent.sandbox.parent.process import AgentProcess
 
-        return AgentProcess(self.settings, self.clients, self.clock)
+        settings = self.settings
+        load = partial(Load, settings.agent_settings, settings.bucket, settings.local_endpoint)
+        return AgentProcess(load, self.agent_secrets, _import_agent)
+
+    @cached_property
+    def agent_secrets(self) -> Secret[dict[str, str]] | None:
+        name = self.settings.agent_secrets
+        return Secret(self.clients, name, self.clock, _values) if name else None
 
     @cached_property
     def readiness(self) -> "Readiness":
-        from finch_agent.service.agent.readiness import Readiness
+        from finch_agent.service.readiness import Readiness
 
         return Readiness(self.clock, self.agent)
+
+
+def _values(document: Document) -> dict[str, str]:
+    return {name: str(value) for name, value in document.get("values", {}).items()}
+
+
+def _import_agent(line: int, bell: int) -> None:
+    """In a fork of the nursery, so that the function itself never loads the SDK."""
+    from finch_agent.sandbox.child.imported import serve
+
+    serve(line, bell)
 
 
 @cache

@@ -7,12 +7,11 @@ data counts by its content, and never by an address or the order of a set or a d
 - A framework's context object holds run IDs, times and usage. Only the part that the agent put there counts.
 - Any other object, such as a client, counts by its class and its public text and numbers.
 - Those two and a method's `self` may be changed by the calls that a replay skips, as a counter is. So each
-  counts as it was when this process first saw it.
+  counts as it was when the run first saw it.
 """
 
 import hashlib
 import json
-import weakref
 from collections.abc import Mapping
 from enum import Enum
 from typing import Any
@@ -29,8 +28,6 @@ CONTEXTS = {"RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime", "Ru
 PRINTED = {"datetime", "decimal", "fractions", "ipaddress", "uuid", "pydantic", "pydantic_core"}
 
 MAX_SHOWN, MAX_SHOWN_LENGTH = 6, 80
-
-_first_seen: dict[int, Any] = {}
 
 
 def digest(arguments: Mapping[str, Any], folder: str) -> str:
@@ -100,17 +97,10 @@ def _data(value: Any, above: tuple[int, ...]) -> Any:
 def _pinned(value: Any, above: tuple[int, ...]) -> Any:
     if value is None or isinstance(value, SCALARS):
         return value
-    if id(value) in _first_seen:
-        return _first_seen[id(value)]
-    held = Run.active.pinned if Run.active else {}
-    if id(value) in held:
-        return held[id(value)][1]
-    content = _data(value, above) or [name_of(type(value)), _public(value)]
-    try:
-        weakref.finalize(value, _first_seen.pop, id(value), None)
-    except TypeError:  # a dict cannot be watched for its end, so the run holds it, and its ID is not reused
-        return held.setdefault(id(value), (value, content))[1]
-    return _first_seen.setdefault(id(value), content)
+    pins = Run.active.host.pins if Run.active else {}
+    if id(value) not in pins:  # which holds the value too, so that its ID is not used again
+        pins.setdefault(id(value), (value, _data(value, above) or [name_of(type(value)), _public(value)]))
+    return pins[id(value)][1]
 
 
 def _public(value: object) -> list[tuple[str, Any]]:

@@ -20,8 +20,6 @@ CLEAN_UP_DRAIN_SECONDS = 20
 GLANCE_SECONDS = 0.005
 STRANDED_SECONDS = 0.25
 
-_abandoned: list[asyncio.AbstractEventLoop] = []
-
 
 class _Interruption(Canceled, asyncio.CancelledError):
     """Canceled to the handler, and asyncio's own cancel to the libraries that it is waiting in."""
@@ -39,11 +37,6 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """A pause ends every branch, and the handler need not collect each."""
     if not isinstance(context.get("exception"), Pause | Canceled):
         loop.default_exception_handler(context)
-
-
-def left_coroutines() -> bool:
-    """Whether any has refused to end."""
-    return bool(_abandoned)
 
 
 def drive(handler: Awaitable[T], run: Run | None) -> T:
@@ -155,7 +148,7 @@ async def in_turn(run: Run, finish: float = math.inf) -> None:
 
 
 def _drain(run: Run | None) -> None:
-    """Lambda would freeze what is left, and resume it inside the next buyer's request."""
+    """What is left gets a cancel, and a moment for its `finally` blocks."""
     loop = _loop()
     ends = loop.time() + (CLEAN_UP_DRAIN_SECONDS if run and run.told else DRAIN_SECONDS)
     try:
@@ -166,5 +159,4 @@ def _drain(run: Run | None) -> None:
             loop.run_until_complete(asyncio.wait(tasks, timeout=ends - loop.time()))
     finally:
         if asyncio.all_tasks(loop):  # they refuse to end, so their loop never runs again
-            _abandoned.append(loop)
             _loop.cache_clear()

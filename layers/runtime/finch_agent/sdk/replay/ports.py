@@ -6,7 +6,7 @@ Pause, with Postponed. It may raise Pause with Overtaken at any time. Files go b
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from finch_agent.protocol.artifacts import Artifact, Slot
 from finch_agent.protocol.content import FilePart
@@ -86,4 +86,5 @@ class Host(NamedTuple):
     journal: Journal
     transfers: Transfers
     now: Callable[[], float]
+    pins: dict[int, tuple[object, Any]]  # by ID: a tool's argument, and how this order first saw it
     memories: Memories | None = None  # a turn needs it

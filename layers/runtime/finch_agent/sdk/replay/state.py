@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    active: ClassVar["Run | None"] = None  # a process serves one call at a time
+    active: ClassVar["Run | None"] = None  # a process serves one order
 
     def __init__(self, host: Host, deadline: float, supervisor: Supervisor | None = None) -> None:
         self.host, self._deadline, self._supervisor = host, deadline, supervisor
@@ -48,7 +48,6 @@ class Run:
         self.busy = False  # a step has raised Busy
         self.told = False  # Canceled has been raised
         self.reached: set[str] = set()  # each key that this run has come to, saved or not
-        self.pinned: dict[int, tuple[object, Any]] = {}  # by ID: a tool's argument, and how it first was
         self.on_stop: Callable[[], object] | None = None  # only while an async handler runs
         self.lines: dict[tuple[str, ...], Finishes] = {}
         self.flights: set[Flight] = set()

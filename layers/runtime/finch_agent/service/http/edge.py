@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable
 
+from finch_agent import telemetry
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.refusals import unauthenticated, unavailable
 from finch_agent.protocol.signing import Message, Proof, read_proof, sign
-from finch_agent.service import telemetry
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
 from finch_agent.service.http.errors import reply
 from finch_agent.service.http.gateway import GATEWAY_SECONDS, Request, Response, read_request, write_response

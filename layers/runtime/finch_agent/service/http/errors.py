@@ -5,8 +5,8 @@ from collections.abc import Callable
 from finch_agent.alarm import TimeUp, within
 from finch_agent.protocol.refusals import Refusal, unavailable
 from finch_agent.service.http.gateway import Request, Response
-from finch_agent.service.telemetry import count, describe, logger, redact
 from finch_agent.storage.aws import Unavailable
+from finch_agent.telemetry import count, describe, logger, redact
 
 SEND_SECONDS = 0.5
 

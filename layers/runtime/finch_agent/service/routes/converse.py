@@ -10,18 +10,18 @@ from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.protocol.refusals import conflict, unavailable
+from finch_agent.sandbox.messages import STILL_STARTING, Killed, RunTurn, Starting, Unloaded
+from finch_agent.sandbox.parent.remembering import TurnPorts
 from finch_agent.sdk.replay.outcomes import Asked, Completed, Failed, Outcome, Postponed, TimedOut, crashed
-from finch_agent.service.agent.endings import ending
-from finch_agent.service.agent.jobs import STILL_STARTING, Killed, RunTurn, Starting, Unloaded
-from finch_agent.service.agent.remembering import TurnPorts
 from finch_agent.service.backend import Backend
+from finch_agent.service.endings import ending
 from finch_agent.service.http.gateway import Request
-from finch_agent.service.telemetry import count, tag
 from finch_agent.storage.aws import Unavailable, persist
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.memories import StoredMemory
 from finch_agent.storage.payloads import Stored
 from finch_agent.storage.table import Conflict
+from finch_agent.telemetry import count, tag
 
 STOP_SECONDS = 1.5  # to unwind the agent, store the reply and send it
 SAVE_SECONDS = 1  # a reply that cannot be stored by this long before the end gets a 503

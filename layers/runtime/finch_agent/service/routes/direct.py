@@ -2,15 +2,15 @@
 
 import hmac
 
+from finch_agent import telemetry
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.refusals import Refusal, unauthenticated, unavailable
+from finch_agent.sandbox.messages import STILL_STARTING, CheckHealth, Killed, RunDirect, Starting, Unloaded
 from finch_agent.sdk.replay.outcomes import Postponed, Refused, Served, TimedOut
-from finch_agent.service import telemetry
-from finch_agent.service.agent.jobs import STILL_STARTING, CheckHealth, Killed, RunDirect, Starting, Unloaded
-from finch_agent.service.agent.readiness import HEALTH_SECONDS
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
 from finch_agent.service.http.errors import reply
 from finch_agent.service.http.gateway import Request, Response, read_request, write_response
+from finch_agent.service.readiness import HEALTH_SECONDS
 
 STOP_SECONDS = 1.5
 MESSAGES = {

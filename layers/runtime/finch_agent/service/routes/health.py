@@ -1,6 +1,6 @@
 """GET /health: whether a paid call would work now."""
 
-from finch_agent.service.agent.jobs import CheckHealth
+from finch_agent.sandbox.messages import CheckHealth
 from finch_agent.service.backend import Backend
 from finch_agent.service.http.gateway import Request, Response
 from finch_agent.storage.keyring import Revision

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from finch_agent import telemetry
 from finch_agent.protocol.conversation import read_conversation
 from finch_agent.protocol.dispatch import read_dispatch
 from finch_agent.protocol.documents import read_body
@@ -10,7 +11,6 @@ from finch_agent.protocol.lifecycle import MAX_TASK_SECONDS
 from finch_agent.protocol.refusals import Refusal, rejected
 from finch_agent.protocol.urls import check_urls
 from finch_agent.protocol.wire import Mode
-from finch_agent.service import telemetry
 from finch_agent.service.backend import Backend
 from finch_agent.service.http.gateway import Request, Response
 from finch_agent.storage.keyring import Revision
@@ -40,4 +40,4 @@ def invoke(backend: Backend, request: Request, revision: Revision) -> Response:
         )
     from finch_agent.service.routes.accept import accept
 
-    return Response(202, accept(backend, request.body, dispatch, revision, expires_at))
+    return Response(202, accept(backend, request, dispatch, revision, expires_at))

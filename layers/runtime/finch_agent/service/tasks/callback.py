@@ -6,19 +6,19 @@ if its own wake was lost. That lets the work branch wait for an answer at no cos
 
 import os
 
+from finch_agent import telemetry
 from finch_agent.outbound import Unreachable
 from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.signing import Message, sign
 from finch_agent.protocol.urls import ForbiddenUrl, read_url
-from finch_agent.service import telemetry
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
 from finch_agent.service.tasks.executions import CALLBACK_GRACE_SECONDS, join
 from finch_agent.service.tasks.transitions import advance
-from finch_agent.service.telemetry import logger
 from finch_agent.storage.executions import token_in
 from finch_agent.storage.table import Conflict
 from finch_agent.storage.task_record import Event, TaskRecord
+from finch_agent.telemetry import logger
 
 SEND_SECONDS = 10
 LAP_SECONDS = 25  # the token state times out at 60, and two senders must never overlap

@@ -7,15 +7,21 @@ one that never began. New orders need the same quota, so a poll does not ask whi
 branch is still heard from.
 """
 
+from functools import partial
+
+from finch_agent.alarm import TimeUp, within
 from finch_agent.protocol.documents import Document
 from finch_agent.service.backend import Backend
-from finch_agent.service.telemetry import logger, tag
-from finch_agent.storage.aws import Unavailable
+from finch_agent.storage.aws import Unavailable, persist
 from finch_agent.storage.executions import Unanswered
 from finch_agent.storage.task_record import TaskRecord
+from finch_agent.telemetry import logger, tag
 
 CALLBACK_GRACE_SECONDS = 15 * 60
 UNSTARTED_SECONDS = 5
+RESTART_SECONDS = 20
+REPLY_SECONDS = 1.5
+UNCONFIRMED = "accepted a task whose execution is not confirmed"
 OVERDUE_SECONDS = 3 * 60
 # An execution fails at 25,000 history events, and a lap makes about ten. One worker run can add 1,500 laps.
 MAX_LAPS = 500
@@ -34,18 +40,26 @@ def join(backend: Backend, event: Document) -> TaskRecord | None:
     return task
 
 
-def start_first(backend: Backend, task_id: str) -> None:
+def start_first(backend: Backend, task_id: str, ends_at: float) -> None:
     """Raises Unavailable, which refuses the order, only when nothing suggests that the task will run.
 
-    A refused task that runs is work that nobody pays for. An accepted one that has no execution only waits
-    for Finch's next poll.
+    A refused task that runs is work that nobody pays for. So a start that got no reply is repeated for as
+    long as the request can wait, and the task is accepted either way. Finch's next poll is the last resort.
     """
+    start = partial(backend.executions.start, task_id, generation=1)
     try:
-        backend.executions.start(task_id, generation=1)
+        start()
+    except Unanswered:
+        now = backend.clock.now()
+        until = min(ends_at - REPLY_SECONDS, now + RESTART_SECONDS)
+        try:
+            within(until - now, partial(persist, backend.clock, start, until))
+        except (Unavailable, TimeUp) as error:
+            logger.warning(UNCONFIRMED, cause=str(error))
     except Unavailable as error:
-        if not isinstance(error, Unanswered) and not ((task := backend.tasks.get(task_id)) and task.driven):
+        if not ((task := backend.tasks.get(task_id)) and task.driven):
             raise
-        logger.warning("accepted a task whose execution is not confirmed", cause=str(error))
+        logger.warning(UNCONFIRMED, cause=str(error))
 
 
 def start_next(backend: Backend, task: TaskRecord) -> None:

@@ -22,9 +22,9 @@ from typing import Any
 from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
+from finch_agent.sandbox.messages import Killed, Unloaded
 from finch_agent.sdk.replay.outcomes import Asked, Failed, Outcome, Paused, Postponed, TimedOut
-from finch_agent.service.agent.endings import Ending
-from finch_agent.service.agent.jobs import Killed, Unloaded
+from finch_agent.service.endings import Ending
 from finch_agent.storage.record import Count
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change

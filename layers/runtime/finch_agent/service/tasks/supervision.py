@@ -6,12 +6,11 @@ from typing import Any
 
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.lifecycle import Status
+from finch_agent.sandbox.parent.ports import Ports
 from finch_agent.sdk.errors import Fail
 from finch_agent.sdk.replay.ports import FINISHED, GRACE_SECONDS
-from finch_agent.service.agent.ports import Ports
 from finch_agent.service.backend import Backend
 from finch_agent.service.tasks.transitions import advance, announce
-from finch_agent.service.telemetry import logger
 from finch_agent.storage.aws import Unavailable
 from finch_agent.storage.journal import Row
 from finch_agent.storage.payloads import Stored
@@ -19,8 +18,10 @@ from finch_agent.storage.table import Conflict
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
 from finch_agent.storage.warm import Known
+from finch_agent.telemetry import logger
 
 WATCH_SECONDS = 1.25  # with a tick and the grace, a cancel stops a step within 3 s
+GLANCE_SECONDS = 0.25  # a look that takes longer is acted on at a later tick
 REST_SECONDS = 5  # after a look has failed
 
 
@@ -37,6 +38,7 @@ class TaskPorts(Ports):
         self._announce_at = self._look_at
         self._grace: float = GRACE_SECONDS
         self._grace_from: float | None = None
+        self._looking: threading.Thread | None = None
         self._known, self._lock = known, threading.Lock()
 
     @property
@@ -54,9 +56,12 @@ class TaskPorts(Ports):
         return self._grace_from is not None and self._clock.now() > self._grace_from + self._grace
 
     def watch(self) -> None:
-        if self._clock.now() >= self._look_at and self.task.ended_at is None:
-            with suppress(Conflict):
-                self.checkpoint(None)
+        """Looks in a thread, since DynamoDB may hang, and the caller keeps the time."""
+        is_due = self._clock.now() >= self._look_at and self.task.ended_at is None
+        if is_due and not (self._looking and self._looking.is_alive()):
+            self._looking = threading.Thread(target=super().serve, args=("checkpoint", (None,)), daemon=True)
+            self._looking.start()
+            self._looking.join(GLANCE_SECONDS)
         if self._grace_from is None and (self._overtaken or (self.ended_at and not self._cleaning)):
             self._grace_from = self._clock.now()
 

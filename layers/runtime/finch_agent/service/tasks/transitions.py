@@ -6,11 +6,11 @@ from finch_agent.protocol.lifecycle import Status
 from finch_agent.protocol.refusals import Refusal
 from finch_agent.service.backend import Backend
 from finch_agent.service.http.gateway import Request
-from finch_agent.service.telemetry import count, logger, tag
 from finch_agent.storage.aws import Unavailable
 from finch_agent.storage.keyring import Revision
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
+from finch_agent.telemetry import count, logger, tag
 
 Decision = Callable[[TaskRecord], Change | None]
 

@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from functools import partial
 
+from finch_agent import telemetry
 from finch_agent.protocol.dispatch import read_dispatch
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
+from finch_agent.sandbox.messages import Killed, RunTask, Starting, Unloaded
 from finch_agent.sdk.replay.outcomes import (
     Asked,
     Completed,
@@ -19,21 +21,19 @@ from finch_agent.sdk.replay.outcomes import (
     crashed,
 )
 from finch_agent.sdk.replay.ports import CLEAN_UP_SECONDS
-from finch_agent.service import telemetry
-from finch_agent.service.agent.endings import Ending, ending
-from finch_agent.service.agent.jobs import Killed, RunTask, Starting, Unloaded
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
+from finch_agent.service.endings import Ending, ending
 from finch_agent.service.tasks import schedule
 from finch_agent.service.tasks.executions import MAX_LAPS, join, start_next
 from finch_agent.service.tasks.releases import alias_arn, belongs_elsewhere
 from finch_agent.service.tasks.schedule import DONE, RunEnd
 from finch_agent.service.tasks.supervision import TaskPorts
 from finch_agent.service.tasks.transitions import advance, announce
-from finch_agent.service.telemetry import describe, logger
 from finch_agent.storage.aws import Unavailable, persist
 from finch_agent.storage.table import Conflict
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
+from finch_agent.telemetry import describe, logger
 
 SAVE_SECONDS = 10  # of the worker's own time, kept for recording how the run ended
 UNWIND_SECONDS = 5  # the ports give up this much earlier, so that the run is put off and not killed

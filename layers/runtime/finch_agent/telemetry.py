@@ -3,7 +3,8 @@
 import logging
 import traceback
 from collections.abc import Mapping
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics
@@ -15,6 +16,7 @@ logger = Logger(location=None, utc=True, log_record_order=["level", "message"])
 logging.getLogger("botocore").setLevel(logging.WARNING)
 logging.getLogger("pynamodb").setLevel(logging.WARNING)
 
+_handler: Any = logger.registered_handler
 _secrets = Secrets()
 # `mask` is for what a buyer reads, and `redact` for the log.
 hide, mask, redact = _secrets.add, _secrets.mask, _secrets.for_log
@@ -44,6 +46,22 @@ def tag(**more: object) -> None:
     logger.append_keys(**more)
 
 
+def turn_to_write() -> AbstractContextManager[object]:
+    """While it is held, no other thread writes a line."""
+    lock: AbstractContextManager[object] = _handler.lock
+    return lock
+
+
+def write_lines(text: str) -> None:
+    with turn_to_write():
+        _handler.stream.write(f"{text}\n")
+        _handler.flush()
+
+
+def write_to(stream: object) -> None:
+    _handler.setStream(stream)
+
+
 class AgentLog(logging.Handler):
     """In the agent's process, writes each `logging` record as one of our lines, with the order's IDs."""
 
@@ -67,7 +85,8 @@ def count(metric: str) -> None:
     """Each metric has the one dimension `service`, since every further one is billed as another metric."""
     metrics = EphemeralMetrics(namespace="FinchAgent")
     metrics.add_metric(metric, "Count", 1)
-    metrics.flush_metrics()
+    with turn_to_write():
+        metrics.flush_metrics()
 
 
 def describe(error: BaseException | str, limit: int = 8000) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 from finch_agent.protocol.artifacts import Artifact, Slot
 from finch_agent.protocol.content import FilePart
 from finch_agent.protocol.documents import Document
+from finch_agent.sandbox.channel import Channel
 from finch_agent.sdk.replay.ports import Entry, Host
-from finch_agent.service.agent.channel import Channel
 
 # Given a port's name and arguments: its result or error, and when the task ended, if it has.
 Ask = Callable[[str, tuple[Any, ...]], tuple[Any, float | None]]
@@ -19,7 +19,7 @@ Ask = Callable[[str, tuple[Any, ...]], tuple[Any, float | None]]
 class Lines:
     """A call has a line to itself, so threads never queue, and an interrupted call garbles no other.
 
-    A new line costs the function a thread, so one whose call came to its end is used again in the same job.
+    A new line costs the function a thread, so one whose call came to its end is used again.
     """
 
     def __init__(self, bell: socket.socket) -> None:
@@ -27,9 +27,8 @@ class Lines:
         self._idle: list[Channel] = []
 
     def ask(self, name: str, arguments: tuple[Any, ...]) -> Any:
-        idle = self._idle  # this job's, even if the call outlasts it
         try:
-            line = idle.pop()
+            line = self._idle.pop()
         except IndexError:
             line = self._open()
         try:
@@ -38,14 +37,12 @@ class Lines:
         except BaseException:
             line.close()
             raise
-        idle.append(line)
+        self._idle.append(line)
         return reply
 
     def hang_up(self) -> None:
-        """A line leads to the ports of the job that opened it."""
-        idle, self._idle = self._idle, []
-        while idle:
-            idle.pop().close()
+        while self._idle:
+            self._idle.pop().close()
 
     def _open(self) -> Channel:
         ours, theirs = socket.socketpair()
@@ -61,10 +58,7 @@ class Remote:
         self._ask, self._now = ask, now
         self.ended_at: float | None = None
         self.worker_ends_at = self.started_at = 0.0
-
-    @property
-    def host(self) -> Host:
-        return Host(self, self, self._now, self)
+        self.host = Host(self, self, now, {}, self)
 
     def entries(self) -> Iterable[Entry]:
         return [

@@ -4,25 +4,25 @@ import json
 import os
 import site
 import sys
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from finch_agent.service.agent.archive import Download
+    from finch_agent.sandbox.child.archive import Download
 
 MANIFEST = "finch_agent_layer.json"  # the build writes it, so there is none under `dev`
 
 
-def prepare(sandbox: Path, download: "Download | None" = None) -> None:
+def prepare(sandbox: Path, download: "Download") -> None:
     """Call it before the agent is imported. An archive goes into `sandbox`, or raises Unavailable."""
-    layer = next((folder for folder in sys.path if Path(folder, MANIFEST).is_file()), None)
-    if layer is None:
+    if (layer := _layer()) is None:
         return
     manifest, home = json.loads(Path(layer, MANIFEST).read_bytes()), layer
     if sha256 := manifest.get("archive"):
-        from finch_agent.service.agent.archive import from_bucket, unpacked
+        from finch_agent.sandbox.child.archive import unpacked
 
-        if (home := str(unpacked(sha256, sandbox, download or from_bucket))) not in sys.path:
+        if (home := str(unpacked(sha256, sandbox, download))) not in sys.path:
             sys.path.insert(sys.path.index(layer) + 1, home)  # ahead of the packages that Lambda brings
     for name in manifest.get("replaced", ()):  # the runtime may have loaded the standard library's
         sys.modules.pop(name, None)
@@ -31,6 +31,24 @@ def prepare(sandbox: Path, download: "Download | None" = None) -> None:
         _lead("PATH", f"{home}/bin", str(Path(sys.executable).parent))
         # For those programs, and any other Python that the agent starts.
         _lead("PYTHONPATH", layer, home, str(Path(__file__).parents[3]))
+
+
+def is_the_agents(file: str | None) -> bool:
+    """Whether a module's file is the agent's own, and not a package's. On Lambda they share a folder."""
+    app = getattr(sys.modules.get("app"), "__file__", None)
+    if not (file and app and Path(file).is_relative_to(folder := Path(app).parent)):
+        return False
+    parts, own = Path(file).relative_to(folder).parts, _own_entries()
+    return "site-packages" not in parts if own is None else parts[0] in own
+
+
+@cache
+def _own_entries() -> list[str] | None:
+    return json.loads(Path(layer, MANIFEST).read_bytes())["own"] if (layer := _layer()) else None
+
+
+def _layer() -> str | None:
+    return next((folder for folder in sys.path if Path(folder, MANIFEST).is_file()), None)
 
 
 def _lead(variable: str, *folders: str) -> None:

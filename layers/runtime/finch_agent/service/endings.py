@@ -6,7 +6,7 @@ from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.sdk.replay.outcomes import Completed, Failed
-from finch_agent.service.telemetry import describe, logger, mask
+from finch_agent.telemetry import describe, logger, mask
 
 MAX_MESSAGE_LENGTH = 2000
 

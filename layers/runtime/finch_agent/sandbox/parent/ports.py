@@ -16,14 +16,14 @@ from finch_agent.protocol.content import FilePart
 from finch_agent.protocol.documents import Document
 from finch_agent.sdk.errors import Fail
 from finch_agent.sdk.replay.outcomes import Overtaken, Pause, Postponed
-from finch_agent.service.telemetry import describe, logger, redact
 from finch_agent.storage.aws import Unavailable, persist
 from finch_agent.storage.journal import Journal, Row
 from finch_agent.storage.payloads import Payloads, Stored
 from finch_agent.storage.table import Conflict
+from finch_agent.telemetry import describe, logger, redact
 
 if TYPE_CHECKING:
-    from finch_agent.service.agent.transfers import FinchTransfers
+    from finch_agent.sandbox.parent.transfers import FinchTransfers
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from finch_agent.clock import Clock
-from finch_agent.service.agent.ports import Ports
+from finch_agent.sandbox.parent.ports import Ports
 from finch_agent.storage.aws import Unavailable, persist
 from finch_agent.storage.journal import Journal
 from finch_agent.storage.memories import StoredMemory
@@ -15,7 +15,7 @@ from finch_agent.storage.record import Write
 from finch_agent.storage.table import Conflict
 
 if TYPE_CHECKING:
-    from finch_agent.service.agent.transfers import FinchTransfers
+    from finch_agent.sandbox.parent.transfers import FinchTransfers
 
 
 class TurnPorts(Ports):

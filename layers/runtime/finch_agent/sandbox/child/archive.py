@@ -8,7 +8,6 @@ breaks a download that is under way, so a download goes on from where it stopped
 
 import fcntl
 import hashlib
-import os
 import shutil
 import tempfile
 import zipfile
@@ -18,7 +17,7 @@ from typing import IO
 
 from urllib3.exceptions import HTTPError
 
-from finch_agent.service.settings import read_settings
+from finch_agent.sandbox.child.folders import SHELF
 from finch_agent.storage.aws import Clients, Unavailable, calling
 
 CHUNK_BYTES = 2**20
@@ -28,7 +27,7 @@ Download = Callable[[str, IO[bytes]], None]
 
 
 def unpacked(sha256: str, sandbox: Path, download: Download) -> Path:
-    shelf = sandbox / "finch-packages"
+    shelf = sandbox / SHELF
     shelf.mkdir(exist_ok=True)
     whole, partial = shelf / sha256, shelf / "partial"
     # An emulator's sandboxes share one /tmp.
@@ -48,10 +47,9 @@ def unpacked(sha256: str, sandbox: Path, download: Download) -> Path:
     return whole
 
 
-def from_bucket(key: str, sink: IO[bytes]) -> None:
+def from_bucket(bucket: str, local_endpoint: str | None, key: str, sink: IO[bytes]) -> None:
     """With a client of its own, since the agent's process shares no connection with the function."""
-    settings = read_settings(os.environ)
-    download(Clients(settings.local_endpoint), settings.bucket, key, sink)
+    download(Clients(local_endpoint), bucket, key, sink)
 
 
 def download(clients: Clients, bucket: str, key: str, sink: IO[bytes]) -> None:

@@ -1,5 +1,6 @@
-"""What a function can ask of the agent's process, and what can come back beside the SDK's own outcomes."""
+"""What a function can ask of the agent's processes, and what can come back beside the SDK's own outcomes."""
 
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +9,38 @@ from finch_agent.protocol.conversation import Conversation
 from finch_agent.protocol.dispatch import Dispatch
 
 STILL_STARTING = "The agent was still being imported. Raise MemoryMb, or import less at the top of app.py."
+SINGLE_USE = "the agent is imported again for each order"
+TIME_UP, TASK_ENDED = signal.SIGUSR1, signal.SIGUSR2
 
 
 class Load(NamedTuple):
-    """The first job of every process."""
+    """Import the agent. The bucket may hold its packages."""
 
     settings: str
+    bucket: str
+    local_endpoint: str | None
+    folder: str
     secrets: dict[str, str]
+
+
+class Tidy(NamedTuple):
+    """Follows each order. These names are all that flows back from it: the modules that it had to import."""
+
+    modules: list[str]
+
+
+class Imported(NamedTuple):
+    """Answers Load and Tidy. With an obstacle to forking, the process serves one order itself."""
+
+    obstacle: str | None = None
+    seconds: float = 0
+
+
+class Spoiled(NamedTuple):
+    """Answers Tidy, if the process is no longer as the import left it. A module may be to blame."""
+
+    cause: str
+    modules: list[str]
 
 
 class RunTurn(NamedTuple):
@@ -55,7 +81,9 @@ class Unloaded:
 
 @dataclass(frozen=True)
 class Starting:
-    """The agent is still being imported."""
+    """The agent is still being imported. `failure` is why the import before this one failed, if it did."""
+
+    failure: str | None = None
 
 
 @dataclass(frozen=True)

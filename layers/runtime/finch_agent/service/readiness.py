@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from finch_agent.clock import Clock
 from finch_agent.protocol.documents import encode
 from finch_agent.protocol.refusals import unavailable
+from finch_agent.sandbox.messages import CheckHealth, Killed, Starting, Unloaded
+from finch_agent.sandbox.parent.process import AgentProcess
 from finch_agent.sdk.replay.outcomes import TimedOut
-from finch_agent.service.agent.jobs import CheckHealth, Killed, Starting, Unloaded
-from finch_agent.service.agent.process import AgentProcess
-from finch_agent.service.telemetry import describe, logger
 from finch_agent.storage.aws import Unavailable
+from finch_agent.telemetry import describe, logger
 
 Probes = Mapping[str, Callable[[], object]]
 
@@ -77,6 +77,8 @@ class Readiness:
             return {"agent": str(error)}, 0
         if isinstance(state, Unloaded):
             return {"agent": describe(state.cause, limit=2000)}, 0
+        if isinstance(state, Starting) and state.failure:  # it stands until an import succeeds
+            return {"agent": describe(state.failure, limit=2000)}, 0
         seconds = until - self._clock.now()
         if isinstance(state, Starting) or seconds < LEAST_SECONDS:
             return None, 0

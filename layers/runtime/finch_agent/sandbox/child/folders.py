@@ -1,0 +1,125 @@
+"""HOME and the temporary folder, which each order finds as the import left them.
+
+They keep their paths, since the import may have noted those. After an order, whatever is new is removed, and
+whatever has changed is written back in place, where a file that the import opened will see it.
+"""
+
+import os
+import stat
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+SHELF = "finch-packages"  # beside our folder: see archive.py
+MAX_COPIED_BYTES = 16 * 2**20
+LAMBDAS = ("on-demand", "provisioned-concurrency", "snap-start")
+
+
+class Changed(Exception):
+    """An order has changed a file that cannot be put back."""
+
+
+class _Entry(NamedTuple):
+    mode: int
+    content: bytes | str | tuple[int, ...] | None  # a copy, a link's target, or only the signs of a change
+
+
+def on_lambda(variables: Mapping[str, str], runtime_file: str) -> bool:
+    """An emulator may set these variables on a machine whose /tmp is everyone's. It has no /opt/python."""
+    return (
+        variables.get("AWS_LAMBDA_INITIALIZATION_TYPE") in LAMBDAS
+        and variables.get("LAMBDA_TASK_ROOT") == "/var/task"
+        and runtime_file.startswith("/opt/python/")
+    )
+
+
+class Folders:
+    def __init__(self, folder: Path, and_its_neighbours: bool) -> None:
+        self._home, self._temporary = folder / "home", folder / "tmp"
+        self._top = folder.parent if and_its_neighbours else folder
+        self._kept = {self._home / ".cache", folder.parent / SHELF}
+        self._left = dict.fromkeys((folder, self._home, self._temporary), _Entry(stat.S_IFDIR | 0o700, None))
+
+    def settle_in(self) -> None:
+        """Empties them of what any earlier process left. On Lambda, HOME is not set."""
+        self.restore()
+        if aws := os.environ.get("FINCH_LOCAL_AWS_FOLDER"):  # the developer's own, under --real-aws
+            (self._home / ".aws").symlink_to(aws)
+        for name in [name for name in os.environ if name.startswith("XDG_")]:
+            del os.environ[name]
+        os.environ.update(HOME=str(self._home), TMPDIR=str(self._temporary))
+        tempfile.tempdir = str(self._temporary)
+        os.chdir(self._temporary)
+
+    def note(self) -> None:
+        """This is how each order is to find them."""
+        self._left, room, found = {}, MAX_COPIED_BYTES, self._inside(self._top)
+        for path, status in found:
+            content: bytes | str | tuple[int, ...] | None = None
+            if stat.S_ISDIR(status.st_mode):
+                found += self._inside(path)
+            elif stat.S_ISLNK(status.st_mode):
+                content = str(path.readlink())
+            elif stat.S_ISREG(status.st_mode) and status.st_size <= room and os.access(path, os.R_OK):
+                content, room = path.read_bytes(), room - status.st_size
+            else:
+                content = _signs(status)
+            self._left[path] = _Entry(status.st_mode, content)
+
+    def restore(self) -> None:
+        """Raises Changed or OSError if it cannot."""
+        self._top.mkdir(0o700, exist_ok=True)
+        self._remove_new(self._top)
+        for path, entry in self._left.items():  # each after its folder
+            _put_back(path, entry)
+
+    def _remove_new(self, folder: Path) -> None:
+        for path, status in self._inside(folder):
+            entry, is_folder = self._left.get(path), stat.S_ISDIR(status.st_mode)
+            if is_folder:
+                _allow(path, status, stat.S_IRWXU)
+                self._remove_new(path)
+            if not entry or stat.S_IFMT(entry.mode) != stat.S_IFMT(status.st_mode):
+                (path.rmdir if is_folder else path.unlink)()
+
+    def _inside(self, folder: Path) -> list[tuple[Path, os.stat_result]]:
+        """No link is followed, and another user's files are not ours to remove."""
+        found = ((path, path.lstat()) for path in folder.iterdir() if path not in self._kept)
+        return [(path, status) for path, status in found if status.st_uid == os.geteuid()]
+
+
+def _put_back(path: Path, entry: _Entry) -> None:
+    match entry.content:
+        case None:
+            path.mkdir(exist_ok=True)
+        case str(target):
+            path.unlink(missing_ok=True)
+            return path.symlink_to(target)
+        case bytes(copy):
+            _write_back(path, copy)
+        case signs if not path.exists() or _signs(path.lstat()) != signs:
+            raise Changed(f"An order changed {path.name}, a file of the import's that has no copy.")
+    if path.stat().st_mode != entry.mode:
+        path.chmod(stat.S_IMODE(entry.mode))
+    return None
+
+
+def _write_back(path: Path, copy: bytes) -> None:
+    if not path.exists():
+        path.touch()
+    _allow(path, path.stat(), stat.S_IRUSR | stat.S_IWUSR)
+    with path.open("r+b") as file:
+        if file.read(len(copy) + 1) != copy:
+            file.seek(0)
+            file.write(copy)
+            file.truncate()
+
+
+def _allow(path: Path, status: os.stat_result, rights: int) -> None:
+    if status.st_mode & rights != rights:
+        path.chmod(status.st_mode | rights)
+
+
+def _signs(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

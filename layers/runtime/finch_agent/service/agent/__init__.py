@@ -1,1 +1,0 @@
-"""The agent's process, and what it is served from outside."""
