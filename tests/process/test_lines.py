@@ -39,7 +39,7 @@ def lines():
         listener.join()
 
 
-def test_a_line_serves_the_calls_of_one_job_and_no_other(lines):
+def test_a_line_is_used_again_until_it_is_hung_up(lines):
     assert [lines.ask(name, ()) for name in "ab"] == [("a", 1), ("b", 1)]
     lines.hang_up()
     assert lines.ask("c", ()) == ("c", 2)

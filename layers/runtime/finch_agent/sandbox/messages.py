@@ -9,6 +9,7 @@ from finch_agent.protocol.conversation import Conversation
 from finch_agent.protocol.dispatch import Dispatch
 
 STILL_STARTING = "The agent was still being imported. Raise MemoryMb, or import less at the top of app.py."
+SILENT = "did not answer in time"
 SINGLE_USE = "the agent is imported again for each order"
 TIME_UP, TASK_ENDED = signal.SIGUSR1, signal.SIGUSR2
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from finch_agent.clock import Clock
 from finch_agent.protocol.documents import encode
 from finch_agent.protocol.refusals import unavailable
-from finch_agent.sandbox.messages import CheckHealth, Killed, Starting, Unloaded
+from finch_agent.sandbox.messages import SILENT, CheckHealth, Killed, Starting, Unloaded
 from finch_agent.sandbox.parent.process import AgentProcess
 from finch_agent.sdk.replay.outcomes import TimedOut
 from finch_agent.storage.aws import Unavailable
@@ -21,7 +21,6 @@ LEAST_SECONDS = 1  # with less left after the start, the agent's checks are not 
 FAIR_SECONDS = 5  # checks that had less were cut short by the start
 READY_SECONDS = 15
 DOWN_SECONDS = 5
-SILENT = "did not answer in time"
 
 
 class Readiness:

@@ -44,7 +44,9 @@ def serve(agent: Agent, channel: Channel, bell: socket.socket) -> None:
             break
     farewell.flush()
     flush_streams()
-    channel.send(lesson.modules())
+    modules = lesson.modules()
+    channel.receive()  # its turn to speak
+    channel.send(modules)
     channel.receive()  # until it is killed, so that its programs can still be traced to it
 
 

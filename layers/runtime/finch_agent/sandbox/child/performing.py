@@ -8,14 +8,13 @@ from typing import Any
 from finch_agent import telemetry
 from finch_agent.alarm import ran_out
 from finch_agent.sandbox.child.remote import Remote
-from finch_agent.sandbox.messages import CheckHealth, Job, RunDirect, RunTask, RunTurn
+from finch_agent.sandbox.messages import SILENT, CheckHealth, Job, RunDirect, RunTask, RunTurn
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.direct_request import NOT_OFFERED, DirectRequest, run_direct
 from finch_agent.sdk.errors import Misuse
 from finch_agent.sdk.execute import run_task, run_turn
 from finch_agent.sdk.loading import describe
 from finch_agent.sdk.replay.handlers import call, own_folder
-from finch_agent.service.readiness import SILENT
 
 NO_HANDLER = "agent/app.py has no handler. Decorate one, such as with @agent.conversation."
 

@@ -165,16 +165,16 @@ class AgentProcess:
 
     def _end(self, imported: Import, process: Link, modules: list[str]) -> int:
         """Returns its exit code. The next order's process is got ready meanwhile."""
-        if process is imported:
-            assert imported.load
-            code = self._discard()
-            with suppress(OSError):  # `ready` tries again
-                self._start(imported.load)
-            return code
         if process is imported.checker:
             imported.checker = None
-        code = process.end()
-        imported.ask(Tidy([name for name in modules if _package(name) not in self._shunned]))
+        code = self._discard() if process is imported else process.end()
+        if process is imported or imported.has_spoken(0):
+            assert imported.load
+            self._discard()
+            with suppress(OSError):  # `ready` tries again
+                self._start(imported.load)
+        else:
+            imported.ask(Tidy([name for name in modules if _package(name) not in self._shunned]))
         return code
 
     def _start(self, load: Load) -> Import:
@@ -208,6 +208,7 @@ class AgentProcess:
 def _last_words(process: Link, until: float) -> list[str]:
     """An order's process sends its libraries' traces, and then names the modules that it imported."""
     with suppress(EOFError, OSError):
+        process.line.send(None)
         if process.has_spoken(min(FLUSH_SECONDS, until - time.time())):
             return list(process.line.receive())
     return []
