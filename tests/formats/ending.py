@@ -17,7 +17,8 @@ def see_through(world, writer, call):
 
 def _finish_task(world, task_id):
     while (snapshot := world.poll(task_id).json)["status"] not in TERMINAL:
-        if [question["id"] for question in snapshot.get("questions", [])] == ["tone"]:
+        asked = [question["id"] for question in snapshot.get("questions", [])]
+        if asked and asked != ["notes"]:  # which is left to time out
             assert world.answer(task_id, "answered now").status == 202
         world.run(60)
     return world.ending(task_id)

@@ -21,6 +21,7 @@ from tests.formats.agent import PADDING, Writer
 from tests.formats.ending import see_through
 from tests.world import Fault, World
 from tests.world.finch import text
+from tests.world.machine import StateError
 from tests.world.world import CALLBACK_SECRET, KEY_ID, SECRET
 
 SECRETS = ("keyring", "secrets")
@@ -138,6 +139,8 @@ def place(branch):
     if branch.token:  # inside a state, and `name` is already the next
         name = next(each for each in states if states[each] is frame["state"])
     facts = {each: getattr(branch, each) for each in ("execution", "ready_at", "token", "output")}
+    if isinstance(branch.output, StateError):  # its token has been answered with Again or Wait
+        facts |= {"output": None, "error": branch.output.args}
     return {"state": name, "data": frame["data"], **facts}
 
 

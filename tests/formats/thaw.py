@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.world import World
-from tests.world.machine import Branch
+from tests.world.machine import Branch, StateError
 
 CALLS = {
     f"{path.parts[-3]}/{path.stem}": path for path in sorted(Path(__file__).parent.glob("*/calls/*.json"))
@@ -13,11 +13,15 @@ CALLS = {
 
 
 def read_call(name):
+    return read_frozen(CALLS[name])
+
+
+def read_frozen(path):
     def with_bytes(value):
         return {"B": value["B"].encode("latin-1")} if value.keys() == {"B"} else value
 
-    definition = json.loads((CALLS[name].parents[1] / "task.asl.json").read_text())
-    return json.loads(CALLS[name].read_text(), object_hook=with_bytes) | {"definition": definition}
+    definition = json.loads((path.parents[1] / "task.asl.json").read_text())
+    return json.loads(path.read_text(), object_hook=with_bytes) | {"definition": definition}
 
 
 @contextmanager
@@ -55,4 +59,6 @@ def _resume(machine, call, place):
         branch.step()
         machine.invoke = invoke
     branch.ready_at, branch.token, branch.output = place["ready_at"], place["token"], place["output"]
+    if "error" in place:
+        branch.output = StateError(*place["error"])
     return branch
