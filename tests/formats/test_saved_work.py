@@ -56,6 +56,16 @@ def test_a_task_that_has_begun_is_sent_to_its_own_code_first(name, aliases):
         assert called == aliases
 
 
+def test_an_answer_wakes_both_branches_of_a_waiting_execution_at_once():
+    """A token that cannot be read would only delay the order, until its state timed out."""
+    order = read_order(name := "690d5f3/once-done")
+    with agent_of(folder_of(name)) as (agent, _), thawed(order, agent) as world:
+        world.settings = world.settings._replace(code=CODE)
+        assert world.answer(order["task_id"], "the Ritz").status == 202
+        world.run(1)
+        assert world.finch.statuses()[-1] == "completed"
+
+
 def deploy_without_aliases(world):
     """Returns the aliases that the state machine goes on to call, none of which Lambda has."""
     called, invoke = [], world.machine.invoke
