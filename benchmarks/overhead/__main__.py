@@ -17,7 +17,7 @@ from benchmarks.overhead.contenders import Bench
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 GROUPS: dict[str, Callable[[Bench], report.Findings]] = {
     "requests": speed.requests,
-    "agent": speed.cold_agent,
+    "agent": speed.agent,
     "saved": saving.saved_calls,
     "pauses": growth.paused,
     "growth": growth.tenfold,

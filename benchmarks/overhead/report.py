@@ -7,6 +7,7 @@ from rich.table import Table
 
 TARGETS = {
     "cold_agent_vs_floor": 1.1,
+    "warm_agent_vs_cold": 0.05,
     "saved_call_cpu_vs_dbos": 1.0,
     "aws_calls_saved_call": 1.2,
     "tenfold_paused_growth": 12,
@@ -14,6 +15,7 @@ TARGETS = {
     "cold_turn_vs_floor": 1.35,
     "cold_turn_vs_usual": 0.35,
     "warm_vs_floor": 1.5,
+    "warm_turn_vs_floor": 3,
     "aws_calls_refused": 0,
     "aws_calls_poll": 2,
     "aws_calls_turn": 3,

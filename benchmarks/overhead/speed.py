@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from statistics import median, median_high
+from statistics import fmean, median, median_high
 
 from rich.table import Table
 
@@ -26,8 +26,15 @@ class Samples(defaultdict[tuple[str, str, str], list[Invocation]]):
     """By "cold" or "warm", then operation, then contender."""
 
     def seconds(self, state: str, operation: str, name: str) -> float:
-        taken = self[state, operation, name]
-        return median(each.seconds if state == "cold" else each.cpu_seconds for each in taken)
+        if state == "cold":
+            return median(each.seconds for each in self[state, operation, name])
+        return self.cpu_seconds(state, operation, name)
+
+    def cpu_seconds(self, state: str, operation: str, name: str) -> float:
+        """A turn's process ends, and Linux then keeps its time in ticks of 10 ms. So a round is averaged."""
+        times = [each.cpu_seconds for each in self[state, operation, name]]
+        size = WARM_REQUESTS if (state, operation) == ("warm", "turn") else 1
+        return median(fmean(times[start : start + size]) for start in range(0, len(times), size))
 
     def ratio(self, state: str, operation: str, rival: str) -> float:
         return self.seconds(state, operation, "ours") / self.seconds(state, operation, rival)
@@ -38,11 +45,10 @@ class Samples(defaultdict[tuple[str, str, str], list[Invocation]]):
     def table(self, title: str, *names: str) -> Table:
         table = Table("Median", *names, title=title)
         for state, operation in dict.fromkeys(key[:2] for key in self if key[0] != "first"):
-            runs = [self[state, operation, name] for name in names]
             if state == "cold":
                 times = (f"{self.seconds(state, operation, name) * 1000:.0f}" for name in names)
                 table.add_row(f"cold {operation}, ms from start", *times)
-            times = (f"{median(each.cpu_seconds for each in taken) * 1000:.2f}" for taken in runs)
+            times = (f"{self.cpu_seconds(state, operation, name) * 1000:.2f}" for name in names)
             table.add_row(f"{state} {operation}, ms of CPU", *times)
         table.add_row("peak MB", *(f"{self.peak_mb(name):.0f}" for name in names))
         return table
@@ -76,14 +82,15 @@ def requests(bench: Bench) -> Findings:
         "cold_poll_vs_floor": samples.ratio("cold", "poll", "floor"),
         "cold_turn_vs_floor": samples.ratio("cold", "turn", "floor"),
         "cold_turn_vs_usual": samples.ratio("cold", "turn", "usual"),
-        "warm_vs_floor": max(samples.ratio("warm", operation, "floor") for operation in OPERATIONS),
+        "warm_vs_floor": max(samples.ratio("warm", operation, "floor") for operation in ("poll", "accept")),
+        "warm_turn_vs_floor": samples.ratio("warm", "turn", "floor"),
         **{f"aws_calls_{name}": median_high(len(each.calls) for each in warm[name]) for name in warm},
         "peak_mb": samples.peak_mb("ours"),
     }
     return Findings(figures, samples.table("Requests", *contenders))
 
 
-def cold_agent(bench: Bench) -> Findings:
+def agent(bench: Bench) -> Findings:
     samples = Samples(list)
     with ExitStack() as running:
         model = running.enter_context(closing(ModelServer(Analyst())))
@@ -94,10 +101,14 @@ def cold_agent(bench: Bench) -> Findings:
             for name in ("floor", "tuned")
         } | {"ours": ours}
         deployed = {name: Deployment(each, running, tasks=False) for name, each in contenders.items()}
-        for state in ["first"] + ["cold"] * bench.rounds:
+        each_round = ["cold"] + ["first"] * WARM_UP + ["warm"] * WARM_REQUESTS
+        for state in ["first"] + each_round * bench.rounds:
             for name, deployment in deployed.items():
-                samples[state, "turn", name].append(request(deployment, "turn", SUMMARY, cold=True))
+                taken = request(deployment, "turn", SUMMARY, cold=state == "cold")
+                samples[state, "turn", name].append(taken)
+    warm, cold = (samples.cpu_seconds(state, "turn", "ours") for state in ("warm", "cold"))
     figures = {
+        "warm_agent_vs_cold": warm / cold,
         "cold_agent_vs_floor": samples.ratio("cold", "turn", "floor"),
         "cold_agent_vs_tuned_floor": samples.ratio("cold", "turn", "tuned"),
     }

@@ -13,7 +13,12 @@ from tests.deploy.projects import make_project, run, sam_build
 from tests.tools import ROOT, tool
 
 GROUPS = ("requests", "pauses", "growth", "waits", "cost", "order")
-NEED_A_FRAMEWORK = {"cold_agent_vs_floor", "saved_call_cpu_vs_dbos", "aws_calls_saved_call"}
+NEED_A_FRAMEWORK = {
+    "cold_agent_vs_floor",
+    "warm_agent_vs_cold",
+    "saved_call_cpu_vs_dbos",
+    "aws_calls_saved_call",
+}
 # From a thread, it starts a process that holds 50 MB for a moment and uses 0.3 s of CPU.
 FAMILY = """
 import subprocess, sys, threading

@@ -36,6 +36,7 @@ def function(folder, source, **variables):
     path = [str(folder / "agent"), str(ROOT), *filter(None, [variables.pop("PYTHONPATH", "")])]
     variables |= {"PYTHONPATH": os.pathsep.join(path), "TMPDIR": str(folder / "tmp")}
     variables |= {"IMPORTS": str(folder / "imports"), "PATH": os.defpath, "no_proxy": "127.0.0.1"}
+    variables |= {"AWS_EC2_METADATA_DISABLED": "true"}
     command, pipe = [sys.executable, "-u", "-m", __name__], subprocess.PIPE
     with (
         (folder / "log").open("w") as log,
@@ -68,7 +69,9 @@ class Function:
 
     @property
     def warnings(self):
-        return [json.loads(line)["cause"] for line in self.lines if line.startswith('{"level":"WARNING"')]
+        """The runtime's own."""
+        lines = (json.loads(line) for line in self.lines if line.startswith('{"level":"WARNING"'))
+        return [line["cause"] for line in lines if "logger" not in line]
 
     def _ask(self, data):
         print(json.dumps(data), file=self.process.stdin, flush=True)

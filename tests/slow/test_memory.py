@@ -22,7 +22,7 @@ def status(pid, field):
     return int(re.search(field + r":\\s+(\\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 def peak():
-    function = status(os.getppid(), "PPid")  # above the nursery
+    function = status(status(os.getppid(), "PPid"), "PPid")  # above the imported process and the nursery
     return 1024 * (status(os.getpid(), "VmHWM") + status(function, "VmHWM"))
 
 @agent.task

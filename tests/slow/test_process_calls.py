@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from finch_agent.sandbox.parent.process import STALE_SECONDS
+from finch_agent.service.readiness import DOWN_SECONDS
 from finch_devkit.simulator import Refused
 from tests.process.rig import running
 
@@ -34,18 +35,15 @@ def processes(rig):
     return {reply["process"] for reply in both(rig, "fine")}
 
 
-def test_a_process_with_idle_helpers_stays_warm(rig):
-    assert processes(rig) == processes(rig)
-
-
 @pytest.mark.parametrize(
     "way", ["lock", "no_alarm", "query", "read", "swallow", "thread", "program", "coroutines"]
 )
 def test_a_blocked_handler_is_stopped_before_the_front_door_hangs_up(rig, way):
-    before = processes(rig)
+    processes(rig)
+    imports = rig.marks("import")
     assert both(rig, way) == ["deadline_exceeded"] * 2
     assert not rig.is_spending()
-    assert not processes(rig) & before
+    assert (len(processes(rig)), rig.marks("import")) == (2, imports)
 
 
 def test_the_log_shows_where_a_turn_was_when_its_time_ran_out(rig):
@@ -62,11 +60,9 @@ def test_a_turn_that_was_stopped_is_not_run_again_by_its_duplicate(rig):
 
 @pytest.mark.parametrize("what", ["pool", "thread", "timer", "program", "coroutine"])
 def test_work_that_a_handler_leaves_running_is_ended(rig, what):
-    before = processes(rig)
     assert both(rig, f"leave_{what}") == ["gave_up"] * 2
     assert not rig.is_spending(1.2 if what == "timer" else 0.3)
-    assert not processes(rig) & before
-    rig.logged("running, so its process is replaced")
+    assert len(processes(rig)) == 2
 
 
 @pytest.mark.parametrize(
@@ -75,7 +71,7 @@ def test_work_that_a_handler_leaves_running_is_ended(rig, what):
         ("exits", "exit code 3"),
         ("segfaults", "Segmentation fault"),
         ("runs_out_of_memory", "out of memory"),
-        ("takes_its_nursery", "was killed"),
+        ("takes_its_parent", "was killed"),
         ("quits", "SystemExit"),
     ],
 )
@@ -151,3 +147,15 @@ def test_a_slow_import_is_no_fault_in_health_and_goes_on_after_a_turn_has_given_
         rig.logged("still being imported")
     assert "process" in rig.turn("fine")
     assert rig.marks("import") == 2  # once in each of the two functions
+
+
+def test_health_stays_down_while_a_slow_import_that_failed_is_tried_again(rig):
+    with rig.flag("break-import"):
+        rig.stack.restart()
+        with pytest.raises(Refused, match="not_ready"):
+            rig.finch.health()
+        with rig.flag("slow-import"):
+            time.sleep(DOWN_SECONDS)
+            with pytest.raises(Refused, match="not_ready"):
+                rig.finch.health()
+            assert rig.marks("import") == 2

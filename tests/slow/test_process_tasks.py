@@ -18,7 +18,7 @@ def shared(tmp_path_factory):
 def rig(shared):
     shared.reset()
     yield shared
-    assert ending(shared.finch.task("counts_hoards")).status == "completed", "the next buyer was not served"
+    assert ending(shared.finch.task("served")).status == "completed", "the next buyer was not served"
 
 
 def ending(task):
@@ -27,7 +27,7 @@ def ending(task):
 
 
 RUNNING = ["in_step", "between_steps", "in_c", "in_c_between_steps", "swallowing", "in_threads"]
-RUNNING += ["gathered", "awaiting", "blocking_its_loop"]
+RUNNING += ["gathered", "awaiting", "blocking_its_loop", "in_own_session"]
 
 
 @pytest.mark.parametrize("story", RUNNING)
@@ -70,11 +70,10 @@ def test_a_process_that_always_dies_fails_the_task_with_its_cause(rig):
     rig.logged("agent_crashed", "Segmentation fault")
 
 
-def test_a_failed_task_leaves_no_memory_behind(rig):
-    rig.stack.restart()
-    for _ in range(2):
-        assert ending(rig.finch.task("hoards")).status == "failed"
-    assert ending(rig.finch.task("counts_hoards")).data == [{"seen": 2, "alive": 0}]
+def test_a_progress_bar_costs_a_failed_step_neither_its_line_nor_its_traceback(rig):
+    assert ending(task := rig.finch.task("half_prints")).status == "failed"
+    assert "the press jammed" in rig.logged("the agent failed", "Traceback").json["cause"]
+    assert all(line.json for line in rig.stack.logs if task.id in line.text)
 
 
 def test_a_live_task_outlasts_an_agent_that_cannot_be_imported(rig):

@@ -64,11 +64,21 @@ def test_a_task_is_accepted_though_every_reply_to_its_start_is_lost(world, agent
     assert world.ending(first.json["merchant_task_id"])["status"] == "completed"
 
 
-def test_when_an_unanswered_start_never_arrived_a_poll_makes_it(world, agent):
+@pytest.mark.parametrize("lost", [1, 5])
+def test_an_unanswered_start_that_never_arrived_is_made_again_with_no_poll(world, agent, lost):
     agent.task(lambda task: "done")
-    world.on(starting, raising(ReadTimeoutError))
+    world.on(starting, raising(ReadTimeoutError), times=lost)
     task_id = world.start()
     world.run(10)
+    assert (world.record(task_id).status, len(world.machine.executions)) == ("completed", 1)
+
+
+def test_when_no_start_is_answered_in_time_the_task_is_accepted_and_a_poll_makes_it(world, agent):
+    agent.task(lambda task: "done")
+    back_at = world.clock.now() + 60
+    world.on(lambda call: starting(call) and world.clock.now() < back_at, raising(ReadTimeoutError), times=99)
+    task_id = world.start()
+    world.clock.sleep(60)
     world.poll(task_id)
     assert world.ending(task_id)["status"] == "completed"
 

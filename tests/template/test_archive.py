@@ -66,7 +66,7 @@ def test_an_agent_that_fits_has_no_archive_and_downloads_nothing(tmp_path, sandb
     layer = build(tmp_path, {"agent/app.py": "", "agent/requirements.txt": pins}, tmp_path / "archives")
     assert not (tmp_path / "archives").exists()
     sys.path.insert(0, str(layer))
-    packages.prepare(sandbox)
+    packages.prepare(sandbox, None)
     assert subprocess.check_output(["kit"]) == b"ran\n"
     assert list(sandbox.iterdir()) == []
 

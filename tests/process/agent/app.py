@@ -12,7 +12,6 @@ import subprocess
 import sys
 import threading
 import time
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -170,7 +169,7 @@ def leave_timer():
 
 
 def leave_program():
-    subprocess.Popen(spender())
+    subprocess.Popen(spender(), start_new_session=True)
     raise Fail("gave_up")
 
 
@@ -202,7 +201,7 @@ def runs_out_of_memory():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def takes_its_nursery():
+def takes_its_parent():
     os.kill(os.getppid(), signal.SIGKILL)
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -297,21 +296,20 @@ def always_dies(task):
     segfaults()
 
 
-def hoards(task):
-    class Hoard:
-        pass
-
-    hoard = Hoard()
-    kept.append(weakref.ref(hoard))
-    try:
-        raise ValueError("no")
-    except ValueError as error:
-        hoard.error = error
-        raise
+def in_own_session(task):
+    task.step("work", lambda: subprocess.run(spender(), check=False, start_new_session=True).returncode)
 
 
-def counts_hoards(task):
-    return {"seen": len(kept), "alive": sum(each() is not None for each in kept)}
+def half_prints(task):
+    def work():
+        print("50%", end="", flush=True)
+        raise ValueError("the press jammed")
+
+    task.step("work", work)
+
+
+def served(task):
+    return fine()
 
 
 def asks(task):

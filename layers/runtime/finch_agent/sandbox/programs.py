@@ -46,12 +46,12 @@ def end(mark: int, pid: int | None) -> None:
 
 
 def running() -> list[str]:
-    """The names of the programs that this process has started, and that have not ended."""
+    """The names of the programs that this process has started, but for forks with a mark of their own."""
     me, mark, names = os.getpid(), _mark_of(0), []
     for pid in _with_descendants({me, *(_wearing({mark}) if mark else ())}) - {me}:
         with suppress(OSError):
             name, _, rest = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(") ")
-            if not rest.startswith("Z"):
+            if not rest.startswith("Z") and _mark_of(pid) in (mark, None):
                 names.append(name.partition("(")[2])
     return names
 

@@ -1,0 +1,140 @@
+"""Real libraries in an order's process: a framework's history, traces, random numbers and clients."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from finch_devkit.simulator import Finch
+from finch_devkit.stack import LocalStack
+from finch_devkit.testing.model.script import Model
+from tests.models.server import serving
+from tests.process.function import function
+from tests.process.rig import PATIENCE
+from tests.tools import ROOT, installed
+
+OPEN_TELEMETRY = """
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+provider = TracerProvider()
+exporter = OTLPSpanExporter(os.environ["URL"])
+provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=600_000))
+trace.set_tracer_provider(provider)
+
+def work(words):
+    trace.get_tracer("agent").start_span(words).end()
+
+work("the import")
+provider.force_flush()
+"""
+OPENAI_AGENTS = """
+import agents
+from agents.tracing.processors import default_exporter
+
+default_exporter().endpoint = os.environ["URL"]
+agents.set_tracing_export_api_key("dummy")
+
+def work(words):
+    with agents.trace(words):
+        pass
+"""
+LANGSMITH = """
+os.environ.update(LANGSMITH_TRACING="true", LANGSMITH_ENDPOINT=os.environ["URL"], LANGSMITH_API_KEY="dummy")
+from langsmith import traceable
+
+work = traceable(name="work")(lambda words: None)
+"""
+
+
+class Collector(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        self.server.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}")
+
+    do_GET = do_POST
+
+
+@pytest.fixture
+def packages():
+    return str(installed("frameworks/numpy").parent)
+
+
+@pytest.fixture
+def collector():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as server:
+        server.bodies, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_an_agent_that_keeps_history_never_shows_the_model_an_earlier_buyer(packages):
+    with serving() as server:
+        server.model = model = Model().answers(lambda request: "Noted.")
+        agent, variables = ROOT / "tests/process/historian", server.variables | {"PYTHONPATH": packages}
+        with (
+            LocalStack(agent, environment=variables, concurrency=1, root=ROOT) as stack,
+            Finch(stack.ready) as finch,
+        ):
+            for buyer in "AB":
+                finch.task(f"passport-task-{buyer}").wait("completed", timeout=PATIENCE)
+            for buyer in "AB":
+                assert finch.conversation().say(f"passport-turn-{buyer}").text == "Noted."
+            for buyer in "AB":
+                assert finch.direct.call({"words": f"passport-direct-{buyer}"}) == {"said": "Noted."}
+            assert not [line.text for line in stack.logs if "imported again" in line.text]
+    assert [json.dumps(request).count("passport") for request in model.requests] == [1] * 6
+
+
+@pytest.mark.parametrize(
+    "source", [OPEN_TELEMETRY, OPENAI_AGENTS, LANGSMITH], ids=["OpenTelemetry", "OpenAI Agents", "LangSmith"]
+)
+def test_an_orders_traces_arrive_once_with_no_flush_of_its_own(tmp_path, packages, collector, source):
+    with function(tmp_path, source, PYTHONPATH=packages, URL=collector.url) as agent:
+        for words in ("first-buyer", "second-buyer"):
+            assert agent.call("work", words=words) is None
+            assert sum(words.encode() in body for body in collector.bodies) == 1
+        assert (agent.imports, agent.warnings) == (1, [])
+    assert sum(b"the import" in body for body in collector.bodies) == (source is OPEN_TELEMETRY)
+
+
+def test_numpy_draws_other_numbers_in_each_order_and_its_threads_are_no_obstacle(tmp_path, packages):
+    source = """
+        import numpy, numpy.random
+        own, square = numpy.random.default_rng(), numpy.ones((400, 400))
+
+        def draw():
+            assert (square @ square)[0, 0] == 400
+            return [numpy.random.normal(), numpy.random.rand(), own.random()]
+
+        draw()
+    """
+    with function(tmp_path, source, PYTHONPATH=packages) as agent:
+        assert (len({*agent.call("draw"), *agent.call("draw")}), agent.imports) == (6, 1)
+
+
+@pytest.mark.parametrize(
+    "client",
+    [
+        "import openai\nuse = openai.OpenAI(base_url=URL, api_key='dummy').models.with_raw_response.list",
+        "import httpx2\nclient = httpx2.Client()\nuse = lambda: client.get(URL)",
+        "import boto3\nuse = boto3.client('lambda', 'us-east-1', **LOCAL).list_functions",
+    ],
+    ids=["openai", "httpx2", "boto3"],
+)
+def test_a_client_that_the_import_used_works_in_each_order(tmp_path, packages, collector, client):
+    local = {
+        "endpoint_url": collector.url,
+        "aws_access_key_id": "testing",
+        "aws_secret_access_key": "testing",
+    }
+    source = f"URL, LOCAL = {collector.url!r}, {local!r}\n{client}\nuse()\nwork = lambda: bool(use())"
+    with function(tmp_path, source, PYTHONPATH=packages) as agent:
+        assert [agent.call("work"), agent.call("work"), agent.imports] == [True, True, 1]
+    assert len(collector.bodies) == 3
