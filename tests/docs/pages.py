@@ -4,7 +4,8 @@ from markdown_it import MarkdownIt
 
 from tests.tools import ROOT
 
-PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
+MANUAL = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))
+PAGES = ["README.md", "CHANGELOG.md", *MANUAL]
 TUTORIAL = "docs/tutorial.md"
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -92,6 +93,15 @@ def test_a_broken_save_shows_the_agents_own_traceback_until_it_is_mended(dev, so
 
 def test_an_example_that_breaks_its_schema_is_named_when_it_is_saved(dev):
     assert "example" in dev.save("app.py", APP.replace("example={}", "example=[1]"), until="health will fail")
+    dev.save("app.py", APP)
+
+
+def test_an_import_that_each_order_must_repeat_is_named_once_with_its_cost(dev):
+    before = len(dev.output())
+    dev.save("app.py", f"{APP}\nends = os.pipe()")
+    assert [dev.call(say=f"order {n}").status_code for n in range(2)] == [200, 200]
+    eventually(lambda: "order 1" in dev.output())
+    assert len(re.findall(r"leaves a pipe open.* took \d+\.\d s", dev.output()[before:])) == 1
     dev.save("app.py", APP)
 
 
