@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from functools import cache
 
 from finch_agent import Agent, ask_buyer
 from finch_agent.storage.aws import Unavailable
@@ -162,13 +163,19 @@ def can_strike(fault, call):
     return repeatable or fault is not Fault.RETRIED
 
 
-def fault_points(story, wire, eager, fault):
-    """The places, in a clean run, of the calls that this fault can strike."""
+@cache
+def clean_calls(story, wire, eager):
     with World(wire=wire, eager=eager) as world:
         story(world)
-    points = [index for index, call in enumerate(world.calls) if can_strike(fault, call)]
+    return tuple(world.calls)
+
+
+def fault_points(story, wire, eager, fault):
+    """The places, in a clean run, of the calls that this fault can strike."""
+    calls = clean_calls(story, wire, eager)
+    points = [index for index, call in enumerate(calls) if can_strike(fault, call)]
     # The other functions do for `spending` just what they do for `task`.
-    return [index for index in points if story is not spending or world.calls[index].function == "worker"]
+    return [index for index in points if story is not spending or calls[index].function == "worker"]
 
 
 OUTAGE_SECONDS = (1, 60, 300)
@@ -176,9 +183,7 @@ OUTAGES = [(story, "finch_v2", False) for story in (long_step, task, spending)]
 
 
 def outage_points(story, wire, eager):
-    with World(wire=wire, eager=eager) as world:
-        story(world)
-    return [index for index, call in enumerate(world.calls) if call.function == "worker"]
+    return [index for index, call in enumerate(clean_calls(story, wire, eager)) if call.function == "worker"]
 
 
 def black_out(story, wire, eager, seconds, index):
