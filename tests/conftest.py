@@ -1,6 +1,9 @@
-"""No test may find real AWS credentials, or look for them."""
+"""No test may find real AWS credentials, or look for them. Random choices are fixed, or follow `--seed`."""
 
 import os
+
+import pytest
+from hypothesis import settings
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
@@ -13,3 +16,28 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     SAM_CLI_TELEMETRY="0",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, help="for the pairs of faults, the soak and Hypothesis")
+
+
+@pytest.hookimpl(tryfirst=True)  # before Hypothesis reads its option
+def pytest_configure(config):
+    seed = config.getoption("--seed", None)
+    settings.register_profile("seeded", derandomize=seed is None, database=None)
+    settings.load_profile("seeded")
+    if seed is not None:
+        config.option.hypothesis_seed = seed
+
+
+def pytest_report_header(config):
+    if (seed := config.getoption("--seed", None)) is not None:
+        return f"seed: {seed}. To repeat this run: make test-long SEED={seed}"
+    return None
+
+
+@pytest.fixture
+def seed(pytestconfig):
+    given = pytestconfig.getoption("--seed")
+    return 1 if given is None else given

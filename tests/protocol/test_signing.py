@@ -17,7 +17,7 @@ HEADERS = {
     "x-platform-nonce": ["abc"],
     "x-platform-signature": ["v1=" + "0" * 64],
 }
-seeded = settings(derandomize=True, deadline=None, database=None)
+unhurried = settings(deadline=None)
 keys = st.binary(min_size=32, max_size=32)
 messages = st.builds(Message, st.sampled_from(["GET", "POST"]), st.text(), st.binary())
 
@@ -29,7 +29,7 @@ def test_signing_vector(vector):
     assert signature(key, message, vector["timestamp"], vector["nonce"]) == vector["signature"]
 
 
-@seeded
+@unhurried
 @given(keys, messages, keys, messages)
 def test_a_proof_holds_for_its_own_key_and_message_only(key, message, other_key, other_message):
     assume(key != other_key and message != other_message)
@@ -41,7 +41,7 @@ def test_a_proof_holds_for_its_own_key_and_message_only(key, message, other_key,
     assert not Proof("key", "1", "m", proof.signature).holds(key, message)
 
 
-@seeded
+@unhurried
 @given(keys, messages, st.binary(min_size=24, max_size=24))
 def test_nothing_that_we_sign_is_accepted_as_a_request(key, message, entropy):
     ours = sign("key", key, message, NOW, entropy)

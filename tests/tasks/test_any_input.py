@@ -11,7 +11,8 @@ from finch_agent import Agent
 from tests.world import World
 from tests.world.finch import text
 
-quick = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=60)
+pytestmark = pytest.mark.hypothesis  # which Hypothesis adds only when `given` is on the test itself
+quick = settings(deadline=None, suppress_health_check=list(HealthCheck), max_examples=60)
 strings = st.text(st.characters(exclude_categories=()), max_size=12)
 awkward = st.sampled_from(
     [2**64, -1, 1.0, 1e308, "", "\ud800", "9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00Z"]

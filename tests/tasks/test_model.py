@@ -150,7 +150,6 @@ TestLifeCycle, TestSpending = LifeCycle.TestCase, Spending.TestCase
 TestLifeCycle.settings = settings(
     max_examples=20,
     stateful_step_count=15,
-    derandomize=True,
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
