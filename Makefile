@@ -6,18 +6,23 @@ BUILD := PYTHONPATH=devkit $(BIN)/python -m finch_devkit.project.build
 HANDLERS := $(foreach name,Health Invoke Poll Messages Cancel Direct Worker Callback,build-$(name)Function)
 # Most of these tests start a local stack or a process of their own, so `make test` leaves them out.
 COMMAND_TESTS := tests/check tests/demo tests/orders tests/try
+# Each worker takes a whole file, so that a module's fixtures start once.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Leaves out the repeats, which `make test-long` runs.
+SHORT := -m "not long"
 # SAM stops if samconfig.toml names a profile that this machine lacks, as GitHub's runners do.
 NO_ACCOUNT := --config-env none
 # A variable counts only when it is typed after `make`, never when the shell happens to have it.
 option = $(if $(filter command line,$(origin $2)),$1 "$$$2")
+NEW_SEED = $(shell $(BIN)/python -c "import random; print(random.randrange(10**6))")
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export SAM_CLI_TELEMETRY := 0
 # Only a deploy has any use for an EC2 role.
-demo dev test-agent test build invoke validate test-commands test-slow test-deploy test-crewai test-real-model bench soak pairs: export AWS_EC2_METADATA_DISABLED := true
+demo dev test-agent test build invoke validate test-commands test-slow test-deploy test-long test-crewai test-real-model bench soak pairs: export AWS_EC2_METADATA_DISABLED := true
 
 .PHONY: help setup demo dev test-agent test lock-agent build deploy invoke
-.PHONY: tools sam lint validate test-commands test-slow test-deploy test-crewai test-real-model bench soak pairs lock
+.PHONY: tools sam lint validate test-commands test-slow test-deploy test-long test-crewai test-real-model bench soak pairs lock
 .PHONY: build-RuntimeLayer build-AgentLayer $(HANDLERS)
 
 help: ## List these targets
@@ -35,7 +40,7 @@ test-agent: setup ## Run your agent's tests, in seconds
 	$(BIN)/pytest agent
 
 test: setup ## Run your agent's tests and the template's
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(addprefix --ignore ,$(COMMAND_TESTS) tests/slow tests/deploy)
+	$(PYTEST) $(SHORT) $(addprefix --ignore ,$(COMMAND_TESTS) tests/slow tests/deploy)
 
 # With the fewest forks, this machine's Python and Lambda's get the same version of each package.
 lock-agent: | $(UV) ## Pin the packages in agent/requirements.in
@@ -51,7 +56,7 @@ deploy: setup sam ## Check, build and deploy to AWS: make deploy [ENV=name] [STA
 invoke: setup $(if $(EVENT),build) ## Run a sample event with `sam local invoke`: make invoke [EVENT=name]
 	@$(BIN)/finch-agent event $(EVENT) --invoke
 
-tools: .venv/installed-slow ## Install what validate, test-slow and test-deploy need
+tools: .venv/installed-slow ## Install what validate, test-slow, test-deploy and test-long need
 	@bash .ci/tools
 
 lint: setup ## Run ruff, mypy and import-linter
@@ -65,13 +70,16 @@ validate: sam ## Lint template.yaml and agent/resources.yaml
 	env sam validate $(NO_ACCOUNT) --lint --region us-east-1 --template agent/resources.yaml
 
 test-commands: setup ## Test the commands that check, demo, try, show and replay orders
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(COMMAND_TESTS)
+	$(PYTEST) $(SHORT) $(COMMAND_TESTS)
 
 test-slow: .venv/installed-slow ## Run the fault sweep, races, browser tests and examples
-	$(BIN)/pytest --numprocesses 2 tests/slow
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(SHORT) tests/slow
 
 test-deploy: setup ## Build, deploy to an emulator, install and fork
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/deploy
+	$(PYTEST) $(SHORT) tests/deploy
+
+test-long: tools ## Run the repeats that CI leaves out, with a new seed: make test-long [SEED=n]
+	$(PYTEST) -m "long or hypothesis" $(or $(call option,--seed,SEED),--seed $(NEW_SEED)) tests
 
 test-real-model: setup ## Run the frameworks against a small real model, on llama.cpp (1.2 GB)
 	@bash .ci/tools frameworks llama

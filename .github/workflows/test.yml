@@ -18,11 +18,11 @@ jobs:
       - run: make test
       - run: make validate build
 
-  # The template's whole suite, for a change outside agent/. Start it with "Run workflow".
+  # One test of each of the template's behaviours, for a change outside agent/. Start it with "Run workflow".
   everything:
     if: github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
         with:

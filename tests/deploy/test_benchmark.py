@@ -32,6 +32,7 @@ input()
 """
 
 
+@pytest.mark.long
 def test_benchmark_measures_on_a_real_build(tmp_path):
     project = make_project(tmp_path / "project")
     shutil.copy(ROOT / "benchmarks/overhead/workload/app.py", project / "agent")

@@ -20,6 +20,7 @@ from finch_devkit.events.catalog import all_samples
 from finch_devkit.simulator.signing import Signer
 from finch_devkit.stack import LocalStack, events, web
 from tests.deploy.projects import make_project, run, sam_build
+from tests.long import long_except
 from tests.stack.stand_in import eventually
 from tests.tools import ROOT, free_port, installed, runtime_client_python, runtime_emulator, tool
 
@@ -43,6 +44,17 @@ EXPECTED = {
     "worker": {"next": "done"},
 }
 FINISHED_BY_THE_STACK = ("contract-test", "generation", "task")
+ONE_FOR_EACH_FUNCTION = (
+    "health",
+    "conversation",
+    "poll",
+    "answer",
+    "cancel",
+    "direct-post",
+    "worker",
+    "callback",
+)
+ROUTED = [name for name, each in all_samples().items() if each.request and each.needs_stack]
 RESOURCES = """
 Parameters: {RoleNames: {Type: CommaDelimitedList}}
 Resources: {Nothing: {Type: "AWS::CloudFormation::WaitConditionHandle"}}
@@ -136,14 +148,12 @@ def history(stack, task_id):
     return json.loads(stack.cli("tasks", "show", task_id, "--json").stdout)
 
 
-@pytest.mark.parametrize("name", all_samples())
+@pytest.mark.parametrize("name", long_except(all_samples(), *ONE_FOR_EACH_FUNCTION))
 def test_a_sample_runs_under_sam_local_invoke(stack, name):
     check(stack, name, stack.cli("event", name, "--invoke", *HERE))
 
 
-@pytest.mark.parametrize(
-    "name", [n for n, each in all_samples().items() if each.request and each.needs_stack]
-)
+@pytest.mark.parametrize("name", long_except(ROUTED, "task", "poll"))
 def test_a_sample_verifies_on_the_legacy_wire_under_sam_local_start_api(legacy, api, name):
     check(legacy, name, legacy.cli("event", name, "--send", api, *HERE))
 

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from tests.deploy.projects import attempt, commit, git, make_project, run
+from tests.long import long_except
 from tests.tools import ROOT
 
 UV = (sys.executable, "-m", "uv", "--quiet")
@@ -29,7 +30,7 @@ def wheel(source, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=long_except(["wheel", "git"], "wheel"))
 def installed(request, source, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     package = request.getfixturevalue("wheel") if request.param == "wheel" else f"git+{source.as_uri()}"

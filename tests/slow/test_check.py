@@ -10,6 +10,7 @@ import pytest
 from finch_devkit.project.paths import bundled_root
 from finch_devkit.stack import LocalStack
 from tests.check.running import Outcome
+from tests.long import long_except
 
 FOUR_MODES = """
 import os
@@ -71,7 +72,7 @@ def not_passed(result):
     }
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", long_except(WIRES, "agenton_v0"))
 def test_an_agent_with_four_modes_passes_every_check(tmp_path, wire):
     (tmp_path / ".env").write_text("GREETING=hello\n")
     result = check("--agent", agent(tmp_path, FOUR_MODES), "--wire", wire, "--prompt", "Hello", "--json")
@@ -80,6 +81,7 @@ def test_an_agent_with_four_modes_passes_every_check(tmp_path, wire):
     assert offers["generation.result"] == "6cd6a0bd-f677-4723-bf6a-c2c75ea35629"
 
 
+@pytest.mark.long  # test_examples.py checks it too
 @pytest.mark.parametrize("wire", WIRES)
 def test_the_example_with_four_modes_passes(wire):
     example = bundled_root() / "examples" / "four-modes"

@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from finch_devkit.testing.model.script import Model
+from tests.long import long_except
 from tests.models import server
 from tests.slow.examples.models import serving
 from tests.tools import ROOT, tool
@@ -24,6 +26,11 @@ EXAMPLES = {
     "render-job": ("generation", {"account", "order", "look", "file"}),
 }
 FRAMEWORKS = ["langgraph-menu", "openai-agents-trip", "pydantic-ai-report", "strands-bedrock"]
+NAMES = [*EXAMPLES, *FRAMEWORKS]
+# CI runs each example in at least one of the three ways. through_sdks.py has a class for each of the first.
+WITH_SDK_TESTS = ["bedrock-chat", "openai-agents-trip", "openai-chat", "pydantic-direct", "render-job"]
+BY_OWN_TESTS = ["langgraph-menu", "pydantic-ai-report", "strands-bedrock"]
+BY_CHECK = ["bedrock-chat", "four-modes"]
 OUTLINE = '{"title": "Finches", "headings": ["Diet", "Song"]}'
 
 
@@ -35,33 +42,46 @@ def run(*command, **variables):
     return done.stdout
 
 
-@pytest.fixture(scope="module", params=[*EXAMPLES, *FRAMEWORKS])
-def example(request, tmp_path_factory):
-    """The copy is <name>/agent, and its packages are in <name>/packages."""
-    folder = tmp_path_factory.mktemp("examples") / request.param
-    shutil.copytree(ROOT / "examples" / request.param, folder / "agent")
-    options = "--quiet", "--compile-bytecode", "--python", sys.executable, "--target", folder / "packages"
-    pins = "-r", folder / "agent/requirements.txt", "-c", ROOT / "layers/runtime/requirements.txt"
+@cache
+def packages(name, base):
+    """Installed once, for all of an example's tests."""
+    folder = base / "example-packages" / name
+    options = "--quiet", "--compile-bytecode", "--python", sys.executable, "--target", folder
+    pins = "-r", ROOT / "examples" / name / "requirements.txt", "-c", ROOT / "layers/runtime/requirements.txt"
     run(BIN / "uv", "pip", "install", *options, *pins)
     return folder
 
 
+@pytest.fixture
+def example(name, tmp_path, tmp_path_factory):
+    """The copy is <name>/agent, and its packages are in <name>/packages."""
+    shutil.copytree(ROOT / "examples" / name, tmp_path / name / "agent")
+    (tmp_path / name / "packages").symlink_to(packages(name, tmp_path_factory.getbasetemp()))
+    return tmp_path / name
+
+
 def test_every_example_is_listed_and_is_a_whole_agent():
-    names = {*EXAMPLES, *FRAMEWORKS, "three-offers"}  # which has no SDK, and is run by tests/listing
+    names = {*NAMES, "three-offers"}  # which has no SDK, and is run by tests/listing
     assert {each.parent.name for each in ROOT.glob("examples/*/app.py")} == names
     for name in names:
         for file in ("requirements.in", "requirements.txt", "resources.yaml", "tests/test_app.py"):
             assert (ROOT / "examples" / name / file).is_file()
 
 
+def test_ci_runs_every_example():
+    assert {*WITH_SDK_TESTS, *BY_OWN_TESTS, *BY_CHECK} == set(NAMES)
+
+
 def test_every_examples_resources_pass_cfn_lint():
     assert not run(tool("cfn-lint"), *ROOT.glob("examples/*/resources.yaml")).strip()
 
 
+@pytest.mark.parametrize("name", long_except(NAMES, *BY_OWN_TESTS))
 def test_its_own_tests_pass(example):
     run(BIN / "pytest", "--rootdir", example, example / "agent", PYTHONPATH=str(example / "packages"))
 
 
+@pytest.mark.parametrize("name", long_except(NAMES, *WITH_SDK_TESTS))
 def test_it_works_through_its_real_sdk(example):
     chosen = f"Test{example.name.title().replace('-', '')} or missing_key"
     run(
@@ -74,6 +94,7 @@ def test_it_works_through_its_real_sdk(example):
     )
 
 
+@pytest.mark.parametrize("name", long_except(NAMES, *BY_CHECK))
 def test_it_passes_check(example):
     mode, routes = EXAMPLES.get(example.name, ("task", set()))
     script = Model().answers(lambda request: OUTLINE if "json_schema" in str(request) else "Done.")

@@ -12,6 +12,7 @@ import pytest
 from finch_devkit.simulator import Finch
 from finch_devkit.stack import LocalStack
 from finch_devkit.testing.model.script import Model
+from tests.long import long_except
 from tests.models.server import serving
 from tests.tools import ROOT, installed
 
@@ -129,7 +130,8 @@ def starts_nothing_after_a_cancel(shop, framework):
     assert not shop.lines(task, "the agent's clean-up failed")
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+# through_sdks.py runs every framework too, in the fixture. These two call through httpx and botocore.
+@pytest.mark.parametrize("framework", long_except(FRAMEWORKS, "openai_agents", "strands"))
 def test_an_order_outlasts_faults_and_stops_at_a_cancel(shop, framework):
     """One test for both, so that the second finds the framework already imported."""
     pays_twice_only_for_interrupted_calls(shop, framework)

@@ -3,6 +3,7 @@
 import pytest
 
 from finch_agent import Agent
+from tests.long import long_except
 from tests.world import World
 
 DAY = 24 * 3600
@@ -12,7 +13,7 @@ def longest_history(world):
     return max(sum(branch.history for branch in each) for each in world.machine.executions.values())
 
 
-@pytest.mark.parametrize("receiver", [204, 503])
+@pytest.mark.parametrize("receiver", long_except([204, 503], 503))
 def test_a_question_that_stays_open_for_a_day(receiver):
     with World(Agent()) as world:
         world.agent.task(lambda task: task.ask("tone", "Which tone?").text)

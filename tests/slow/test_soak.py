@@ -15,6 +15,7 @@ from tests.stack.stand_in import ROOT
 
 FAILING = dataclasses.replace(draw(1, seed=1)[0], ending="failed", death="")
 AS_PLANNED = State({"status": "failed", "error": {"code": "planned"}})
+TASKS = 40  # with 16, about one seed in a hundred leaves a fault in MET out of its plans
 MET = (
     "Duplicate dispatches",
     "Agents' processes killed",
@@ -26,14 +27,15 @@ MET = (
 )
 
 
-def test_a_small_soak_meets_its_faults_and_every_task_ends_correctly():
-    command = [sys.executable, "-m", "benchmarks.soak", "--tasks=16", "--at-once=4", "--minutes=8"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=800)
+@pytest.mark.long
+def test_a_small_soak_meets_its_faults_and_every_task_ends_correctly(seed):
+    command = [sys.executable, "-m", "benchmarks.soak", f"--tasks={TASKS}", "--at-once=4", "--minutes=8"]
+    done = subprocess.run([*command, f"--seed={seed}"], cwd=ROOT, capture_output=True, text=True, timeout=800)
     assert done.returncode == 0, done.stdout + done.stderr
     counts = {label: int(count) for label, count in re.findall(r"(?m)^(\w.*?)  +(\d+)$", done.stdout)}
-    assert counts["Tasks that ended correctly"] == 16
+    assert counts["Tasks that ended correctly"] == TASKS
     assert [label for label in MET if not counts[label]] == []
-    assert counts["Model calls paid for"] >= counts["Model calls saved"] >= 16
+    assert counts["Model calls paid for"] >= counts["Model calls saved"] >= TASKS
 
 
 @pytest.mark.parametrize(
