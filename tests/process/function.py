@@ -88,7 +88,7 @@ def main():
     agent = AgentProcess(partial(Load, "", "", None), None, _import_agent)
     for line in sys.stdin:
         until = time.time() + SECONDS
-        job = RunDirect(False, line.encode(), until) if json.loads(line) else CheckHealth(direct=True)
+        job = RunDirect(False, line.encode(), until) if json.loads(line) else CheckHealth(direct=False)
         outcome = agent.ready(until) or agent.run(job, until)
         result = json.loads(outcome.body)["result"] if hasattr(outcome, "body") else outcome
         print(json.dumps([result], default=repr), file=sys.stderr)

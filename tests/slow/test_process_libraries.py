@@ -138,3 +138,13 @@ def test_a_client_that_the_import_used_works_in_each_order(tmp_path, packages, c
     with function(tmp_path, source, PYTHONPATH=packages) as agent:
         assert [agent.call("work"), agent.call("work"), agent.imports] == [True, True, 1]
     assert len(collector.bodies) == 3
+
+
+def test_the_bedrock_examples_health_check_is_paid_for_once(tmp_path):
+    source = (ROOT / "examples/bedrock-chat/app.py").read_text() + "\nHEALTH_SECONDS = 10**12"
+    keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "testing")
+    with serving() as server:
+        server.model = model = Model().answers(lambda request: "Hello.")
+        variables = server.variables | keys | {"AWS_DEFAULT_REGION": "us-east-1", "MODEL_ID": "nova"}
+        with function(tmp_path, source, **variables) as agent:
+            assert [agent.health(), agent.health(), len(model.requests)] == [{}, {}, 1]

@@ -297,7 +297,7 @@ def always_dies(task):
 
 
 def in_own_session(task):
-    task.step("work", lambda: subprocess.run(spender(), check=False, start_new_session=True).returncode)
+    task.step("work", lambda: subprocess.Popen(spender(), start_new_session=True).wait())
 
 
 def half_prints(task):
