@@ -52,7 +52,17 @@ def locks_a_folder(ours):
     (ours / "tmp/a/b").chmod(0)
 
 
+def digs_deep(ours):
+    folder = os.open(ours / "tmp", os.O_RDONLY)
+    for _ in range(1200):
+        os.mkdir("deeper", dir_fd=folder)
+        above, folder = folder, os.open("deeper", os.O_RDONLY, dir_fd=folder)
+        os.close(above)
+    os.close(folder)
+
+
 CHANGES = {
+    "folders too deep for a path": digs_deep,
     "a new file": lambda ours: (ours / "home/.tool/passport").write_text("private"),
     "a longer file": lambda ours: (ours / "tmp/index").write_text("empty, and private"),
     "a file of the same length": lambda ours: (ours / "tmp/index").write_text("Ada's"),

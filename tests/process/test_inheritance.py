@@ -50,10 +50,11 @@ use = lambda: [cat.stdin.write(b"x"), cat.stdout.read(1)]
     "an event loop or the like open": "import selectors\nuse = selectors.DefaultSelector().get_map",
     "a file with no name open": "import tempfile\nuse = tempfile.TemporaryFile().tell",
     "shared memory in use": "import mmap\nuse = mmap.mmap(-1, 10).tell",
-    "a library's own thread running": """
+    "the thread native running": """
 import ctypes
 libc = ctypes.CDLL(None)
-libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
+libc.pthread_create(ctypes.byref(thread := ctypes.c_ulong()), None, libc.pause, None)
+libc.pthread_setname_np(thread, b"native")
 use = bool
 """,
 }
@@ -165,20 +166,27 @@ def test_what_the_import_means_to_destroy_at_exit_is_there_for_every_order(tmp_p
 
 
 def test_a_library_that_never_finishes_its_flush_does_not_cost_the_order(tmp_path):
-    source = "import atexit, time\ndef hang():\n    atexit.register(time.sleep, 9999)\n    return 'done'"
+    source = """
+        import atexit, sys, time
+        def hang():
+            atexit.register(time.sleep, 9999)
+            return "wave" in sys.modules or not __import__("wave")
+    """
     with function(tmp_path, source) as agent:
-        assert [agent.call("hang"), agent.call("hang"), agent.imports] == ["done", "done", 1]
+        assert [agent.call("hang"), agent.call("hang"), agent.imports] == [False, True, 1]
+        assert sum("traces may be lost" in line for line in agent.lines) == 1
 
 
-def test_health_keeps_its_caches_and_shares_none_with_an_order(tmp_path):
+def test_health_keeps_its_variables_and_files_through_an_order(tmp_path):
     source = """
         checks = []
         @agent.health("counted")
         def counted():
             checks.append(os.getpid())
-            print(len(checks))
+            with (Path.home() / "index").open("a") as index:
+                print(len(checks), index.tell(), index.write("x"))
         seen = lambda: checks
     """
     with function(tmp_path, source) as agent:
         assert [agent.health(), agent.call("seen"), agent.health()] == [{}, [], {}]
-        assert agent.lines == ["1", "2"]
+        assert agent.lines == ["1 0 1", "2 1 1"]

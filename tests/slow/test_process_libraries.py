@@ -111,12 +111,31 @@ def test_numpy_draws_other_numbers_in_each_order_and_its_threads_are_no_obstacle
 
         def draw():
             assert (square @ square)[0, 0] == 400
-            return [numpy.random.normal(), numpy.random.rand(), own.random()]
+            return [numpy.random.normal(), numpy.random.rand(), own.random(), own.spawn(1)[0].random()]
 
         draw()
     """
     with function(tmp_path, source, PYTHONPATH=packages) as agent:
-        assert (len({*agent.call("draw"), *agent.call("draw")}), agent.imports) == (6, 1)
+        assert (len({*agent.call("draw"), *agent.call("draw")}), agent.imports) == (8, 1)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from tqdm import tqdm\nwork = lambda: sum(tqdm(range(3)))",
+        "import pyarrow\nwork = lambda: pyarrow.array([1, 2]).sum().as_py()",
+    ],
+    ids=["tqdm", "pyarrow"],
+)
+def test_a_librarys_helper_costs_no_further_import(tmp_path, packages, source):
+    with function(tmp_path, f"{source}\nwork()", PYTHONPATH=packages) as agent:
+        assert [agent.call("work"), agent.call("work"), agent.imports] == [3, 3, 1]
+
+
+def test_tiktoken_downloads_a_vocabulary_once(tmp_path, packages, collector):
+    source = "import tiktoken.load\nwork = lambda: len(tiktoken.load.read_file_cached(os.environ['URL']))"
+    with function(tmp_path, source, PYTHONPATH=packages, URL=collector.url) as agent:
+        assert [agent.call("work"), agent.call("work"), len(collector.bodies)] == [2, 2, 1]
 
 
 @pytest.mark.parametrize(

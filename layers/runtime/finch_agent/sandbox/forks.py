@@ -10,6 +10,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ from finch_agent.sandbox import programs
 REQUEST, REPLY = struct.Struct("qq"), struct.Struct("q")
 NEW = 0  # in place of a process ID
 MAX_DESCRIPTORS = 2
+HEAD_START_SECONDS = 0.2
 
 
 class Fork(NamedTuple):
@@ -66,14 +68,17 @@ class ForkServer:
         return int(REPLY.unpack(reply)[0])
 
 
-def serve(owner: socket.socket, live: Callable[..., object], ended: Callable[[], object] = bool) -> None:
-    """Until the owner has gone. A copy runs `live` with its descriptors, and `ended` follows each end."""
+def serve(owner: socket.socket, live: Callable[..., object], wait: Callable[[], object] = bool) -> None:
+    """Until the owner has gone. A copy runs `live` with its descriptors, and `wait` precedes each request."""
     forks: set[Fork] = set()
     try:
         with suppress(ConnectionError):
-            while (request := socket.recv_fds(owner, REQUEST.size, MAX_DESCRIPTORS))[0]:
-                fork, descriptors = Fork(*REQUEST.unpack(request[0])), request[1]
-                if fork.pid == NEW:
+            while True:
+                wait()
+                request, descriptors, _, _ = socket.recv_fds(owner, REQUEST.size, MAX_DESCRIPTORS)
+                if not request:
+                    break
+                if (fork := Fork(*REQUEST.unpack(request))).pid == NEW:
                     forks.add(fork := spawn(partial(_begin, live, descriptors), owner, fork.mark))
                     for descriptor in descriptors:
                         os.close(descriptor)
@@ -81,8 +86,9 @@ def serve(owner: socket.socket, live: Callable[..., object], ended: Callable[[],
                 else:
                     forks.remove(fork)
                     owner.sendall(REPLY.pack(end(fork)))
-                    ended()
     finally:
+        if forks and not programs.TRACEABLE:  # a copy that is a server must end its own forks first
+            time.sleep(HEAD_START_SECONDS)
         for fork in forks:
             end(fork)
 

@@ -25,9 +25,10 @@ class Load(NamedTuple):
 
 
 class Tidy(NamedTuple):
-    """Follows each order. These names are all that flows back from it: the modules that it had to import."""
+    """Follows each job. The modules that an order had to import are all that flows back from it."""
 
     modules: list[str]
+    keep_files: bool = False  # health's, whose process stays and may need them
 
 
 class Imported(NamedTuple):

@@ -49,6 +49,7 @@ class Folders:
         for name in [name for name in os.environ if name.startswith("XDG_")]:
             del os.environ[name]
         os.environ.update(HOME=str(self._home), TMPDIR=str(self._temporary))
+        os.environ.setdefault("DATA_GYM_CACHE_DIR", str(self._home / ".cache/tiktoken"))  # or it uses TMPDIR
         tempfile.tempdir = str(self._temporary)
         os.chdir(self._temporary)
 
@@ -79,14 +80,29 @@ class Folders:
             entry, is_folder = self._left.get(path), stat.S_ISDIR(status.st_mode)
             if is_folder:
                 _allow(path, status, stat.S_IRWXU)
-                self._remove_new(path)
             if not entry or stat.S_IFMT(entry.mode) != stat.S_IFMT(status.st_mode):
-                (path.rmdir if is_folder else path.unlink)()
+                (_remove_folder if is_folder else Path.unlink)(path)
+            elif is_folder:
+                self._remove_new(path)
 
     def _inside(self, folder: Path) -> list[tuple[Path, os.stat_result]]:
         """No link is followed, and another user's files are not ours to remove."""
         found = ((path, path.lstat()) for path in folder.iterdir() if path not in self._kept)
         return [(path, status) for path, status in found if status.st_uid == os.geteuid()]
+
+
+def _remove_folder(top: Path) -> None:
+    """Each folder is moved up before it is emptied, since a buyer's archive may be too deep for any path."""
+    folders = [top]
+    for folder in folders:
+        for path in list(folder.iterdir()):
+            if stat.S_ISDIR((status := path.lstat()).st_mode):
+                _allow(path, status, stat.S_IRWXU)
+                folders.append(path.rename(top / os.urandom(8).hex()))
+            else:
+                path.unlink()
+    for folder in reversed(folders):
+        folder.rmdir()
 
 
 def _put_back(path: Path, entry: _Entry) -> None:

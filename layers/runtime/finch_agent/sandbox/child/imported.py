@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import select
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from finch_agent import telemetry
 from finch_agent.sandbox import forks
 from finch_agent.sandbox.child import farewell, order, packages
 from finch_agent.sandbox.child.folders import Changed, Folders, on_lambda
-from finch_agent.sandbox.child.inheritance import Inheritance
+from finch_agent.sandbox.child.inheritance import DEFAULTS, Inheritance
 from finch_agent.sandbox.child.obstacles import Obstacles
 from finch_agent.sandbox.messages import Imported, Load, Spoiled, Tidy, Unloaded
 from finch_agent.sdk.agent import Agent
@@ -39,7 +40,12 @@ def serve(line: int, bell: int) -> None:
     if isinstance(answer, Imported) and answer.obstacle:
         order.serve(original.agent, channel, owner)
     elif isinstance(answer, Imported):
-        forks.serve(owner, original.serve_order, lambda: channel.send(original.tidy(channel.receive())))
+
+        def tidy_until_asked_to_fork() -> None:
+            while owner not in select.select([owner, channel.stream], [], [])[0]:
+                channel.send(original.tidy(channel.receive()))
+
+        forks.serve(owner, original.serve_order, tidy_until_asked_to_fork)
 
 
 class _Original:
@@ -55,6 +61,7 @@ class _Original:
         load, began = self._load, time.monotonic()
         try:
             self._folders.settle_in()
+            os.environ.update(DEFAULTS | os.environ)
             with _importing():
                 packages.prepare(Path(load.folder).parent, self._download)
                 telemetry.hide(load.secrets)
@@ -76,6 +83,8 @@ class _Original:
 
     def tidy(self, tidy: Tidy) -> Imported | Spoiled:
         try:
+            if tidy.keep_files:
+                self._folders.note()
             self._folders.restore()
             os.chdir(self._folder)  # which the order may have removed
             for descriptor, position in self._positions.items():

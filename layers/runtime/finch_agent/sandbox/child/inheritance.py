@@ -14,6 +14,8 @@ from typing import Any
 
 Remedy = Callable[[Any], object]
 
+DEFAULTS = {"JE_ARROW_MALLOC_CONF": "background_thread:false"}  # or pyarrow, under pandas, starts a thread
+
 
 def _close_urllib3(pool: Any) -> None:
     for connection in filter(None, list(pool.pool.queue) if pool.pool else ()):
@@ -34,8 +36,8 @@ def _end_threads(pool: Any) -> None:
         pool._shutdown, pool._work_queue = False, queue.SimpleQueue()
 
 
-def _reseed_bits(bits: Any) -> None:
-    bits.state = type(bits)().state
+def _drop_shared_lock(lock: Any) -> None:
+    lock.locks, type(lock).mp_lock = [lock.th_lock], None
 
 
 def _forget_normal(source: Any) -> None:
@@ -48,10 +50,14 @@ CONNECTIONS: dict[tuple[str, str], Remedy] = {
     ("httpcore", "ConnectionPool"): _close_httpcore,
     ("httpcore2", "ConnectionPool"): _close_httpcore,
 }
-THREADS: dict[tuple[str, str], Remedy] = {("concurrent.futures.thread", "ThreadPoolExecutor"): _end_threads}
+HELPERS: dict[tuple[str, str], Remedy] = {
+    ("concurrent.futures.thread", "ThreadPoolExecutor"): _end_threads,
+    ("tqdm", "TMonitor"): lambda thread: thread.exit(),
+    ("tqdm.std", "TqdmDefaultWriteLock"): _drop_shared_lock,
+}
 CHANCE: dict[tuple[str, str], Remedy] = {
     ("random", "Random"): lambda source: source.seed(),
-    ("numpy.random", "BitGenerator"): _reseed_bits,
+    ("numpy.random", "BitGenerator"): lambda bits: bits.__init__(),
     ("numpy.random", "RandomState"): _forget_normal,
 }
 
@@ -64,7 +70,7 @@ class Inheritance:
         """Among the objects that were made since `gc.freeze`."""
         remedies = {
             kind: remedy
-            for (module, name), remedy in (CONNECTIONS | THREADS | CHANCE).items()
+            for (module, name), remedy in (CONNECTIONS | HELPERS | CHANCE).items()
             if (base := getattr(sys.modules.get(module), name, None))
             for kind in _and_subclasses(base)
         }
@@ -73,7 +79,7 @@ class Inheritance:
             self._found[id(each)] = remedies[type(each)], each
 
     def empty_pools(self) -> None:
-        self._apply(CONNECTIONS | THREADS)
+        self._apply(CONNECTIONS | HELPERS)
 
     def take_over(self) -> None:
         """In a fork. A thread that sends traces may have made a connection since the pools were emptied."""

@@ -37,7 +37,7 @@ class Obstacles:
                 return f"{KINDS.get(kind, 'an event loop or the like')} open"
         if _shared_memory() > self._shared:
             return "shared memory in use"
-        return "a library's own thread running" if _has_native_threads() else None
+        return f"the thread {name} running" if (name := _native_thread()) else None
 
     def open_files(self) -> dict[int, int]:
         """With the position in each, which forks share too."""
@@ -65,15 +65,20 @@ def _shared_memory() -> int:
     return sum(line.endswith(b"(deleted)") and b" rw-s " in line for line in lines)
 
 
-def _has_native_threads() -> bool:
+def _native_thread() -> str | None:
     """numpy's OpenBLAS ends its own at a fork, and starts them again when it needs them. So try one."""
 
-    def has_any() -> bool:
-        return THREADS.exists() and len(list(THREADS.iterdir())) > threading.active_count()
+    def find() -> str | None:
+        pythons = {str(each.native_id) for each in threading.enumerate()} | {str(os.getpid())}
+        for thread in THREADS.iterdir() if THREADS.exists() else ():
+            with suppress(OSError):  # it has ended
+                if thread.name not in pythons:
+                    return (thread / "comm").read_text(errors="replace").strip()
+        return None
 
-    if has_any():
+    if find():
         if (pid := os.fork()) == 0:
             os._exit(0)
         with suppress(ChildProcessError):
             os.waitpid(pid, 0)
-    return has_any()
+    return find()

@@ -39,14 +39,12 @@ def serve(agent: Agent, channel: Channel, bell: socket.socket) -> None:
         telemetry.adopt(ids)
         outcome = _perform(agent, job, Remote(lines.ask, time.time))
         flush_streams()
-        channel.send(outcome)
+        channel.send((outcome, lesson.modules()))
         if not isinstance(job, CheckHealth):
             break
     farewell.flush()
     flush_streams()
-    modules = lesson.modules()
-    channel.receive()  # its turn to speak
-    channel.send(modules)
+    channel.send(channel.receive())  # the function asks whether that is done
     channel.receive()  # until it is killed, so that its programs can still be traced to it
 
 

@@ -44,10 +44,11 @@ class Import(Link):
     def __init__(self, nursery: ForkServer) -> None:
         super().__init__(nursery)
         self.bell.settimeout(ANSWER_SECONDS)
-        self.forks, self.forked_at = ForkServer(self.bell), time.time()
+        self._own_server, self.forked_at = ForkServer(self.bell), time.time()
         self.load: Load | None = None
         self.obstacle: str | None = None
         self.checker: Link | None = None  # serves no buyer, so it stays, with its caches
+        self._forks: list[Link] = []
         self.asked: Load | Tidy | None = None  # and has not answered
         self.waited = 0.0  # for that answer
 
@@ -56,8 +57,25 @@ class Import(Link):
         with suppress(OSError):  # a dead process shows when we wait for it
             self.line.send(message)
 
+    def process_for(self, health: bool) -> Link:
+        if self.obstacle:
+            return self
+        if health and self.checker:
+            return self.checker
+        self._forks.append(fork := Link(self._own_server))
+        if health:
+            self.checker = fork
+        return fork
+
+    def end_fork(self, fork: Link) -> int:
+        if fork is self.checker:
+            self.checker = None
+        code = fork.end()
+        self._forks.remove(fork)
+        return code
+
     def end(self) -> int:
         code = super().end()
-        if self.checker:
-            self.checker.end()
+        for fork in self._forks:
+            fork.end()
         return code

@@ -51,6 +51,7 @@ class AgentProcess:
         self._failed = False  # the last import did
         self._failure: str | None = None  # why, if that was seen as it happened
         self._shunned: set[str] = set()  # packages that spoiled a process when it learned them
+        self._flush_was_cut = False
         self.warning: str | None = None  # why each order has to wait for an import
 
     @cached_property
@@ -136,7 +137,7 @@ class AgentProcess:
         process: Link = imported
         try:
             try:
-                process = self._process_for(imported, is_health)
+                process = imported.process_for(is_health)
                 process.line.send((job, telemetry.ids))
                 outcome = (watch := Watch(process, until, ports)).follow()
             except (EOFError, OSError):
@@ -144,10 +145,12 @@ class AgentProcess:
             finally:
                 if ports:
                     ports.close()
-            if not is_health:
-                self._end(imported, process, _last_words(process, watch.until) if watch.answered else [])
-            elif watch.timed_out or isinstance(outcome, Killed):
-                self._end(imported, process, [])
+            if not is_health and watch.modules is not None:
+                self._await_flush(process, watch.until)
+            if not is_health or watch.timed_out or isinstance(outcome, Killed):
+                self._end(imported, process, watch.modules or [])
+            elif process is not imported:
+                imported.ask(Tidy([], keep_files=True))
             return outcome
         except BaseException:  # our own time is up
             self._discard()
@@ -155,19 +158,16 @@ class AgentProcess:
         finally:
             self._output.drain()
 
-    def _process_for(self, imported: Import, is_health: bool) -> Link:
-        if imported.obstacle:
-            return imported
-        if not is_health:
-            return Link(imported.forks)
-        imported.checker = imported.checker or Link(imported.forks)
-        return imported.checker
+    def _await_flush(self, process: Link, until: float) -> None:
+        with suppress(OSError):
+            process.line.send(None)
+            if not process.has_spoken(min(FLUSH_SECONDS, until - time.time())) and not self._flush_was_cut:
+                self._flush_was_cut = True
+                telemetry.logger.warning("a library was slow to exit, so an order's traces may be lost")
 
     def _end(self, imported: Import, process: Link, modules: list[str]) -> int:
         """Returns its exit code. The next order's process is got ready meanwhile."""
-        if process is imported.checker:
-            imported.checker = None
-        code = self._discard() if process is imported else process.end()
+        code = self._discard() if process is imported else imported.end_fork(process)
         if process is imported or imported.has_spoken(0):
             assert imported.load
             self._discard()
@@ -203,15 +203,6 @@ class AgentProcess:
         """Returns the imported process's exit code."""
         process, self._import = self._import, None
         return process.end() if process else 0
-
-
-def _last_words(process: Link, until: float) -> list[str]:
-    """An order's process sends its libraries' traces, and then names the modules that it imported."""
-    with suppress(EOFError, OSError):
-        process.line.send(None)
-        if process.has_spoken(min(FLUSH_SECONDS, until - time.time())):
-            return list(process.line.receive())
-    return []
 
 
 def _package(module: str) -> str:

@@ -27,7 +27,8 @@ class Watch:
     def __init__(self, process: Link, until: float, ports: "Ports | None") -> None:
         self._process, self.until, self._ports = process, until, ports
         self._rang_at = 0.0
-        self.timed_out = self.answered = False
+        self.timed_out = False
+        self.modules: list[str] | None = None  # that the job had to import, once it has answered
 
     def follow(self) -> Any:
         """The outcome. Raises EOFError or OSError if the process dies."""
@@ -36,7 +37,7 @@ class Watch:
             seconds = max(0, min(TICK_SECONDS, self.until - time.time()))
             readable = select.select([line.stream, bell], [], [], seconds)[0]
             if line.stream in readable:
-                outcome, self.answered = line.receive(), True
+                outcome, self.modules = line.receive()
                 return outcome
             if readable:
                 self._answer(socket.recv_fds(bell, 1, 1)[1])
