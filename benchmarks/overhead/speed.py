@@ -48,10 +48,13 @@ class Samples(defaultdict[tuple[str, str, str], list[Invocation]]):
             if state == "cold":
                 times = (f"{self.seconds(state, operation, name) * 1000:.0f}" for name in names)
                 table.add_row(f"cold {operation}, ms from start", *times)
-            times = (f"{self.cpu_seconds(state, operation, name) * 1000:.2f}" for name in names)
+            times = (self._cpu_ms(state, operation, name) for name in names)
             table.add_row(f"{state} {operation}, ms of CPU", *times)
         table.add_row("peak MB", *(f"{self.peak_mb(name):.0f}" for name in names))
         return table
+
+    def _cpu_ms(self, *key: str) -> str:
+        return f"{self.cpu_seconds(*key) * 1000:.2f}" if key in self else ""
 
 
 def requests(bench: Bench) -> Findings:
@@ -101,11 +104,11 @@ def agent(bench: Bench) -> Findings:
             for name in ("floor", "tuned")
         } | {"ours": ours}
         deployed = {name: Deployment(each, running, tasks=False) for name, each in contenders.items()}
-        each_round = ["cold"] + ["first"] * WARM_UP + ["warm"] * WARM_REQUESTS
-        for state in ["first"] + each_round * bench.rounds:
+        for state in ["first"] + ["cold"] * bench.rounds:
             for name, deployment in deployed.items():
-                taken = request(deployment, "turn", SUMMARY, cold=state == "cold")
-                samples[state, "turn", name].append(taken)
+                samples[state, "turn", name].append(request(deployment, "turn", SUMMARY, cold=True))
+            later = [request(deployed["ours"], "turn", SUMMARY) for _ in range(WARM_UP + WARM_REQUESTS)]
+            samples["warm", "turn", "ours"] += later[WARM_UP:]
     warm, cold = (samples.cpu_seconds(state, "turn", "ours") for state in ("warm", "cold"))
     figures = {
         "warm_agent_vs_cold": warm / cold,
