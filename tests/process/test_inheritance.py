@@ -190,3 +190,24 @@ def test_health_keeps_its_variables_and_files_through_an_order(tmp_path):
     with function(tmp_path, source) as agent:
         assert [agent.health(), agent.call("seen"), agent.health()] == [{}, [], {}]
         assert agent.lines == ["1 0 1", "2 1 1"]
+
+
+def test_each_client_gets_a_tls_context_of_its_own_that_trusts_what_it_should(tmp_path):
+    source = """
+        import httpx, ssl
+        reads, read = [], ssl.SSLContext.load_verify_locations
+        ssl.SSLContext.load_verify_locations = lambda *given: reads.append(read(*given))
+
+        def clients(count, **variables):
+            os.environ.update(variables)
+            reads.clear()
+            contexts = [httpx.Client()._transport._pool._ssl_context for _ in range(count)]
+            found = {(each.check_hostname, bool(each.get_ca_certs())) for each in contexts}
+            contexts[0].check_hostname = False
+            return [len(reads), len(set(contexts)), *found]
+    """
+    with function(tmp_path, source) as agent:
+        assert agent.call("clients", count=1) == [1, 1, [True, True]]
+        assert agent.call("clients", count=2) == [0, 2, [True, True]]
+        assert agent.call("clients", count=3) == [1, 3, [True, True]]
+        assert agent.call("clients", count=1, SSL_CERT_DIR=str(tmp_path)) == [1, 1, [True, False]]

@@ -45,14 +45,20 @@ def wearing(mark, script):
     return subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def test_only_a_marked_process_and_its_own_are_found():
-    script, mark = "(setsid cat <&9 & echo $!) 9<&0; cat", programs.new_mark()
+@pytest.mark.parametrize("by_id", [True, False])
+def test_only_a_marked_process_and_its_own_are_aimed_at(monkeypatch, by_id):
+    aimed = set()
+    monkeypatch.setattr(programs, "_kill", lambda pid, and_group: aimed.add(pid))
+    script, mark = (
+        "orphan=$( (setsid cat <&9 >&- & echo $!) 9<&0); echo $orphan; exec cat",
+        programs.new_mark(),
+    )
     with wearing(mark, script) as ours, wearing(programs.new_mark(), script) as theirs:
         orphan, _ = int(ours.stdout.readline()), theirs.stdout.readline()
-        eventually(lambda: len(programs._family({mark}, set())) >= 2)
-        found = programs._family({mark}, set())
-        assert {ours.pid, orphan} <= found <= programs._with_descendants({ours.pid, orphan})
-        assert programs._family({programs.new_mark()}, set()) == set()
+        programs.end(programs.new_mark(), None)
+        assert aimed == set()
+        programs.end(mark, ours.pid if by_id else None)
+        assert aimed == {ours.pid, orphan}
 
 
 @pytest.mark.parametrize("how", ["plain", "session", "orphan"])

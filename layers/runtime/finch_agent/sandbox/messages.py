@@ -2,7 +2,6 @@
 
 import signal
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from finch_agent.protocol.conversation import Conversation
@@ -74,22 +73,19 @@ class Describe(NamedTuple):
 Job = RunTurn | RunTask | RunDirect | CheckHealth | Describe
 
 
-@dataclass(frozen=True)
-class Unloaded:
+class Unloaded(NamedTuple):
     """The agent cannot be imported."""
 
     cause: str
 
 
-@dataclass(frozen=True)
-class Starting:
+class Starting(NamedTuple):
     """The agent is still being imported. `failure` is why the import before this one failed, if it did."""
 
     failure: str | None = None
 
 
-@dataclass(frozen=True)
-class Killed:
+class Killed(NamedTuple):
     """The process died, or we had to kill it, in the middle of a job."""
 
     cause: str

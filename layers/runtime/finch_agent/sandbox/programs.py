@@ -33,16 +33,14 @@ def wear(mark: int) -> None:
 def end(mark: int, pid: int | None) -> None:
     """Kill a process and all that it started. `pid` is None if it may have been reaped, and its ID reused."""
     marks, killed = {mark}, set[int]()
-    found = _family(marks, {pid} if pid else set())
-    if pid:
-        with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
+    found = _with_descendants({pid} if pid else _wearing(marks))
     while found:
+        # Marks that were handed out further down count too. The caller's own never does.
+        marks |= {each for each in map(_mark_of, found) if each} - {_mark_of(0)}
         for each in found:
-            with suppress(OSError):
-                os.kill(each, signal.SIGKILL)
+            _kill(each, and_group=each == pid)
         killed |= found
-        found = _family(marks, set()) - killed  # one may have forked since we looked
+        found = _with_descendants(_wearing(marks) - killed) - killed
 
 
 def running() -> list[str]:
@@ -56,13 +54,10 @@ def running() -> list[str]:
     return names
 
 
-def _family(marks: set[int], known: set[int]) -> set[int]:
-    """`marks` grows by those that were handed out further down. Never by the caller's own."""
-    while True:
-        known = _with_descendants(known | _wearing(marks))
-        if not (more := {mark for mark in map(_mark_of, known) if mark} - marks - {_mark_of(0)}):
-            return known
-        marks |= more
+def _kill(pid: int, and_group: bool) -> None:
+    for kill in (os.killpg, os.kill) if and_group else (os.kill,):
+        with suppress(OSError):
+            kill(pid, signal.SIGKILL)
 
 
 def _wearing(marks: set[int]) -> set[int]:

@@ -14,7 +14,7 @@ from typing import IO
 
 from finch_agent import telemetry
 from finch_agent.sandbox import forks
-from finch_agent.sandbox.child import farewell, order, packages
+from finch_agent.sandbox.child import farewell, order, packages, tls
 from finch_agent.sandbox.child.folders import Changed, Folders, on_lambda
 from finch_agent.sandbox.child.inheritance import DEFAULTS, Inheritance
 from finch_agent.sandbox.child.obstacles import Obstacles
@@ -105,6 +105,7 @@ class _Original:
                     return Spoiled(f"{name} imports only inside an order: {error!r}", [name])
                 if obstacle := self._obstacles.find() and self._obstacle():
                     return Spoiled(f"Importing {name} leaves {obstacle}, so each order imports it.", [name])
+            tls.stock_up()
             self._inheritance.look()
         self._note()
         return Imported()
