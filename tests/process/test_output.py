@@ -55,5 +55,5 @@ def test_long_log_lines_stay_whole_beside_a_program_that_prints(agent):
 
 
 def test_what_a_process_printed_before_it_died_is_in_the_log(agent):
-    assert "exit code 1" in agent.call("dies")
+    assert "exit code 1" in str(agent.call("dies"))
     assert said(agent) == ["last words"]

@@ -5,6 +5,7 @@ file locks: Linux no longer enforces that, and it survives `exec`, `setsid` and 
 A subreaper would do as well, but Lambda blocks parts of `prctl`. Other systems have only the process group.
 """
 
+import io
 import os
 import resource
 import signal
@@ -79,9 +80,8 @@ def _with_descendants(pids: set[int]) -> set[int]:
     found = list(pids)
     for pid in found:
         for thread in _listed(f"/proc/{pid}/task"):
-            with suppress(OSError):
-                children = map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
-                found += [child for child in children if child not in found]
+            with suppress(OSError), io.FileIO(f"/proc/{pid}/task/{thread}/children") as file:
+                found += [child for child in map(int, file.readall().split()) if child not in found]
     return set(found)
 
 

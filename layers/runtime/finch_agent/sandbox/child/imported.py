@@ -30,6 +30,7 @@ SETTLE_SECONDS = 0.05  # a pool's thread is still winding up a job just after it
 def serve(line: int, bell: int) -> None:
     channel, owner = order.connect(line, bell)
     order.ignore_signals()
+    telemetry.adopt({})  # a nursery that replaced a dead one was forked in the middle of a request
     logging.basicConfig(level=logging.INFO, handlers=[telemetry.AgentLog()], force=True)
     for name in ("httpx", "httpx2"):  # each would log every request
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -83,8 +83,10 @@ class Inheritance:
 
     def take_over(self) -> None:
         """In a fork. A thread that sends traces may have made a connection since the pools were emptied."""
-        self.look()
-        self._apply(CONNECTIONS | CHANCE)
+        if threading.active_count() > 1:
+            self.look()
+            self._apply(CONNECTIONS)
+        self._apply(CHANCE)
 
     def _apply(self, wanted: Mapping[tuple[str, str], Remedy]) -> None:
         for remedy, each in self._found.values():

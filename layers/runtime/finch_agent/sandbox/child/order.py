@@ -36,7 +36,7 @@ def serve(agent: Agent, channel: Channel, bell: socket.socket) -> None:
     os.register_at_fork(after_in_child=lines.hang_up)
     while True:
         job, ids = channel.receive()
-        telemetry.adopt(ids)
+        telemetry.tag(**ids)
         outcome = _perform(agent, job, Remote(lines.ask, time.time))
         flush_streams()
         channel.send((outcome, lesson.modules()))
