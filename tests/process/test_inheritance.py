@@ -1,5 +1,6 @@
 """What the import made works in each order, and carries nothing from one to the next."""
 
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,6 +59,12 @@ libc.pthread_setname_np(thread, b"native")
 use = bool
 """,
 }
+SEEN_THROUGH_PROC = {
+    "the program cat running",
+    "an event loop or the like open",
+    "shared memory in use",
+    "the thread native running",
+}
 REMEMBERING = """
 seen = []
 def remember(text):
@@ -113,6 +120,8 @@ def test_a_thread_pool_that_the_import_used_works_in_each_order(tmp_path):
 
 @pytest.mark.parametrize("obstacle", LEFT)
 def test_an_import_that_cannot_be_shared_serves_one_order_and_says_why_once(tmp_path, obstacle):
+    if sys.platform != "linux" and obstacle in SEEN_THROUGH_PROC:
+        pytest.skip("only Linux has /proc")
     with function(tmp_path, LEFT[obstacle] + REMEMBERING) as agent:
         assert agent.health() == {}
         assert [agent.call("remember", text=name) for name in "AB"] == [[["A"], "A"], [["B"], "B"]]
