@@ -72,8 +72,9 @@ validate: sam ## Lint template.yaml and agent/resources.yaml
 test-commands: setup ## Test the commands that check, demo, try, show and replay orders
 	$(PYTEST) $(SHORT) $(COMMAND_TESTS)
 
+# Three workers for two cores, since many of these tests wait out a real time limit.
 test-slow: .venv/installed-slow ## Run the fault sweep, races, browser tests and examples
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(SHORT) tests/slow
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SHORT) tests/slow
 
 test-deploy: setup ## Build, deploy to an emulator, install and fork
 	$(PYTEST) $(SHORT) tests/deploy

@@ -22,6 +22,7 @@ def ministack(folder):
         "AWS_CA_BUNDLE": str(folder / "ministack-tls" / "server.crt"),  # which it makes as it starts
         "AWS_ACCESS_KEY_ID": "test",  # its root user
         "AWS_SECRET_ACCESS_KEY": "test",
+        "SAM_CLI_POLL_DELAY": "0.5",
     }
     settings = {
         "AUTH": "true",

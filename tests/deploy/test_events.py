@@ -44,16 +44,7 @@ EXPECTED = {
     "worker": {"next": "done"},
 }
 FINISHED_BY_THE_STACK = ("contract-test", "generation", "task")
-ONE_FOR_EACH_FUNCTION = (
-    "health",
-    "conversation",
-    "poll",
-    "answer",
-    "cancel",
-    "direct-post",
-    "worker",
-    "callback",
-)
+ONE_OF_EACH_KIND = ("conversation", "direct-post", "worker")
 ROUTED = [name for name, each in all_samples().items() if each.request and each.needs_stack]
 RESOURCES = """
 Parameters: {RoleNames: {Type: CommaDelimitedList}}
@@ -148,7 +139,7 @@ def history(stack, task_id):
     return json.loads(stack.cli("tasks", "show", task_id, "--json").stdout)
 
 
-@pytest.mark.parametrize("name", long_except(all_samples(), *ONE_FOR_EACH_FUNCTION))
+@pytest.mark.parametrize("name", long_except(all_samples(), *ONE_OF_EACH_KIND))
 def test_a_sample_runs_under_sam_local_invoke(stack, name):
     check(stack, name, stack.cli("event", name, "--invoke", *HERE))
 

@@ -96,7 +96,7 @@ def test_build_has_the_forks_package_and_upstreams_change(built):
 
 def test_an_agents_module_is_refused_each_name_of_the_standard_library_that_the_runtime_loads(built):
     loaded = {name for name in in_lambda(built, LOAD_THE_RUNTIME).split() if not name.startswith("_")}
-    assert loaded - {*NEEDED.split(), "pkgutil"} == {"getpass", "gzip", "secrets", "shlex"}
+    assert loaded - {*NEEDED.split(), "pkgutil"} == {"getpass", "gzip", "resource", "secrets", "shlex"}
 
 
 def test_the_layers_alone_have_each_handler_for_the_moment_before_a_functions_code_is_replaced(built):

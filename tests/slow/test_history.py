@@ -26,6 +26,7 @@ def test_a_question_that_stays_open_for_a_day(receiver):
         assert longest_history(world) < 10_000
 
 
+@pytest.mark.long  # tests/tasks/test_executions.py moves a task on too
 def test_a_check_every_second_moves_on_to_new_executions():
     with World(Agent()) as world:
         ready_at = world.clock.now() + 1600

@@ -123,7 +123,18 @@ def test_a_package_with_no_pin_runs_here_with_the_words_in_which_the_build_refus
 def test_all_run_modules_named_like_those_of_the_standard_library_that_the_runtime_can_spare(
     tmp_path, dev, capsys
 ):
-    names = ["code", "getpass", "gzip", "profile", "secrets", "shlex", "statistics", "this", "turtle"]
+    names = [
+        "code",
+        "getpass",
+        "gzip",
+        "profile",
+        "resource",
+        "secrets",
+        "shlex",
+        "statistics",
+        "this",
+        "turtle",
+    ]
     # Only the agent may import them. The runtime would do so before the agent has its secrets.
     source = "import sys\nassert 'app' in sys.modules\nWORD = 'ok'"
     files = {f"agent/{name}.py": source for name in [*names, "test"]}

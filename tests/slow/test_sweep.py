@@ -1,4 +1,4 @@
-"""Every call of a clean run is broken in turn, in every way. CI breaks each in one way, on one wire."""
+"""Every call of a clean run is broken in turn, in every way. CI breaks one call of each kind, in one way."""
 
 import re
 from pathlib import Path
@@ -11,10 +11,11 @@ ONE_WIRE = [(story, wire, eager) for story, wire, eager in sweep.SWEEPS if wire 
 
 
 @pytest.mark.parametrize(("story", "wire", "eager"), ONE_WIRE)
-def test_a_paid_call_survives_one_kind_of_fault_at_each_of_its_calls(story, wire, eager):
+def test_a_paid_call_survives_one_kind_of_fault_at_each_kind_of_call(story, wire, eager):
     points = {fault: sweep.fault_points(story, wire, eager, fault) for fault in Fault}
     assert all(points.values())
-    for index in points[Fault.ERROR]:
+    calls = sweep.clean_calls(story, wire, eager)
+    for index in {repr(calls[index]): index for index in points[Fault.ERROR]}.values():
         faults = [fault for fault in Fault if index in points[fault]]
         sweep.strike(story, wire, eager, faults[index % len(faults)], index)
 

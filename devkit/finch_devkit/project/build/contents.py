@@ -26,7 +26,7 @@ NOT_ON_LAMBDA = {
 }
 STANDARD_LIBRARY = sys.stdlib_module_names - NOT_ON_LAMBDA
 # What Python and the runtime need of it. A test keeps this in step with a build. The runtime also loads
-# getpass, gzip, secrets and shlex, but has no need of them once it has: see service/startup.py.
+# getpass, gzip, resource, secrets and shlex, but has no need of them once it has: see service/startup.py.
 NEEDED = """
     abc array ast asyncio atexit base64 binascii bisect builtins bz2 calendar codecs collections
     concurrent configparser contextlib contextvars copy copyreg ctypes dataclasses datetime decimal dis

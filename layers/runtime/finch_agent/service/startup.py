@@ -65,8 +65,10 @@ def _connect(needs: tuple[str, ...]) -> None:
     if "table" in needs:
         errands["table"] = backend.table.probe
     if "agent" in needs:
-        backend.agent.fork()
-        errands["agent"] = backend.agent.fetch_secrets
+        with _standard_library_first():
+            agent = backend.agent
+        agent.fork()
+        errands["agent"] = agent.fetch_secrets
     threads = {need: threading.Thread(target=attempt, args=[need], daemon=True) for need in needs}
     for thread in threads.values():
         thread.start()
