@@ -113,15 +113,17 @@ class _Rules:
     @contextmanager
     def own_modules_first(self) -> Iterator[None]:
         """Sets aside other modules of their names. The agent's are forgotten after, with their state."""
-        taken = {name for name in {*self._own, "app"} if name in sys.modules and not self._is_own(name)}
-        names = [name for name in list(sys.modules) if name.partition(".")[0] in taken]
-        others, before = {name: sys.modules.pop(name) for name in names}, set(sys.modules)
+        others, before = self._set_aside(), set(sys.modules)
         try:
             yield
         finally:
             for name in list(filter(self._is_own, set(sys.modules) - before)):
                 del sys.modules[name]
             sys.modules.update(others)
+
+    def _set_aside(self) -> dict[str, ModuleType]:
+        taken = {name for name in {*self._own, "app"} if name in sys.modules and not self._is_own(name)}
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in taken}
 
     def _is_own(self, module: str) -> bool:
         return any(real_path(place) in self._places for place in _places(sys.modules[module]))
@@ -136,6 +138,9 @@ class _Rules:
                 warnings.warn_explicit(warning, UserWarning, str(self._agent), 0)
             for source in sorted(file for file in self._files if file.endswith(".py")):
                 _compile(source, Path(source).read_bytes())
+            self._set_aside()
+        elif name in STANDARD_LIBRARY and "app" not in sys.modules:  # a function's runtime is starting
+            return None
         return PathFinder.find_spec(name, [str(self._agent)]) if name in self._own else None
 
     def guarded_import(

@@ -42,11 +42,13 @@ def kept_active(handler: Callable[..., Any]) -> Callable[..., Any]:
 @contextmanager
 def _standard_library_first() -> Iterator[None]:
     """On Lambda the agent's folder comes before it, so boto3 would run an agent's own secrets.py, here."""
-    sys.path.insert(0, folder := os.path.dirname(os.__file__))  # noqa: PTH120
+    written_in_python = os.path.dirname(os.__file__)  # noqa: PTH120
+    sys.path[:0] = folders = [written_in_python, f"{written_in_python}/lib-dynload"]
     try:
         yield
     finally:
-        sys.path.remove(folder)
+        for folder in folders:
+            sys.path.remove(folder)
 
 
 def _connect(needs: tuple[str, ...]) -> None:
