@@ -13,6 +13,7 @@ import pytest
 from benchmarks.overhead.contenders import Contender
 from benchmarks.overhead.deployment import Deployment
 from finch_devkit.simulator import Refused
+from tests.template.agents import app, build
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark's processes need Linux")
 
@@ -39,19 +40,21 @@ def handler(event, context):
     return result
 """
 
+TABLE = {"botocore.session", "pynamodb"}
 ALLOWED = {
-    "poll": {"pynamodb"},
-    "cancel": {"pynamodb"},
-    "messages": {"pynamodb"},
-    "callback": {"pynamodb", "finch_agent.outbound"},
-    "accept": {"pynamodb"},
-    "turn": {"pynamodb"},
-    "worker": {"pynamodb"},
-    "health": {"pynamodb"},
-    "direct": set(),
-    "agent": {"pynamodb", "app", "finch_agent.sdk.agent"},  # its process, after a turn
+    "poll": TABLE,
+    "cancel": TABLE,
+    "messages": TABLE,
+    "callback": {*TABLE, "finch_agent.outbound"},
+    "accept": TABLE,
+    "turn": TABLE,
+    "worker": TABLE,
+    "health": TABLE,
+    "direct": {"botocore.session"},
+    "agent": {"app", "finch_agent.sdk.agent"},  # its process, after a turn
 }
 NEVER = {
+    "boto3",
     "jsonschema",
     "asyncio",
     "pydantic",
@@ -95,3 +98,23 @@ def use_every_function(finch):
 @pytest.mark.parametrize("function", ALLOWED)
 def test_a_function_imports_only_what_it_uses(imported, function):
     assert imported[function] & COSTLY == ALLOWED[function]
+
+
+@pytest.mark.parametrize(
+    ("files", "inherits"),
+    [
+        ({}, False),
+        ({"agent/tools/aws.py": "import boto3"}, True),
+        ({"agent/secrets.py": "", "agent/getpass.py": "raise SystemExit"}, True),
+    ],
+)
+def test_a_built_agent_inherits_botocore_only_if_it_gains_by_that(tmp_path, files, inherits):
+    # The names are split, so that the build does not see them.
+    imports = "import sys\nHAD = 'boto' + 'core.session' in sys.modules\n__import__('boto' + '3')"
+    layer = build(tmp_path, {"agent/app.py": app(imports, "return [HAD]"), **files})
+    (layer / "packages.py").write_text(f"import sys\nsys.path.append({sysconfig.get_path('purelib')!r})")
+    (layer / "spy.py").write_text("import packages\nfrom finch_agent_invoke import handler")
+    built = Contender(Path(sys.executable), ROOT / "functions", ROOT / "layers/runtime", layer, "spy.handler")
+    with ExitStack() as running:
+        finch = Deployment(built, running, tasks=False).finch
+        assert finch.conversation().say("Hello").data == [[inherits]]

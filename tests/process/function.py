@@ -83,9 +83,9 @@ class Function:
 def main():
     from finch_agent.sandbox.messages import CheckHealth, Load, RunDirect
     from finch_agent.sandbox.parent.process import AgentProcess
-    from finch_agent.service.backend import _import_agent
+    from finch_agent.service.nursery import process_nursery
 
-    agent = AgentProcess(partial(Load, "", "", None), None, _import_agent)
+    agent = AgentProcess(partial(Load, "", "", None), None, process_nursery())
     for line in sys.stdin:
         until = time.time() + SECONDS
         job = RunDirect(False, line.encode(), until) if json.loads(line) else CheckHealth(direct=False)

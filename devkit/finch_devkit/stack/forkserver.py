@@ -22,7 +22,6 @@ from finch_devkit.stack import bootstrap
 LIBRARIES = (
     "boto3",
     "aws_lambda_powertools",
-    "aws_lambda_powertools.utilities.parameters",
     "jsonschema",
     "pynamodb.models",
     "asyncio",

@@ -59,6 +59,7 @@ def agent_layer(root: Path, out: Path, python: Path, archives: Path | None = Non
         "stack": _stack_digest(root),
         "packages": any(libraries.iterdir()),
         "replaced": contents.replaced,
+        "uses_aws": _mentions_boto(contents),
         "own": sorted({path.parts[0] for path in contents.shipped}),
     }
 
@@ -76,6 +77,13 @@ def agent_layer(root: Path, out: Path, python: Path, archives: Path | None = Non
         manifest["archive"] = pack(libraries, archives).sha256
         shutil.rmtree(libraries)
     (target / MANIFEST).write_text(json.dumps(manifest))
+
+
+def _mentions_boto(contents: Contents) -> bool:
+    """A wrong guess costs only time: see `wants_botocore` in the runtime."""
+    sources = [contents.folder / path for path in contents.shipped if path.suffix == ".py"]
+    files = [*sources, *contents.folder.glob("requirements.txt")]
+    return any(re.search(rb"boto(3|core)\b", file.read_bytes()) for file in files)
 
 
 def handlers(root: Path, out: Path, python: Path) -> None:

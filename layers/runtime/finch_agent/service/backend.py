@@ -78,10 +78,11 @@ class Backend:
     def agent(self) -> "AgentProcess":
         from finch_agent.sandbox.messages import Load
         from finch_agent.sandbox.parent.process import AgentProcess
+        from finch_agent.service.nursery import process_nursery
 
         settings = self.settings
         load = partial(Load, settings.agent_settings, settings.bucket, settings.local_endpoint)
-        return AgentProcess(load, self.agent_secrets, _import_agent)
+        return AgentProcess(load, self.agent_secrets, process_nursery())
 
     @cached_property
     def agent_secrets(self) -> Secret[dict[str, str]] | None:
@@ -97,13 +98,6 @@ class Backend:
 
 def _values(document: Document) -> dict[str, str]:
     return {name: str(value) for name, value in document.get("values", {}).items()}
-
-
-def _import_agent(line: int, bell: int) -> None:
-    """In a fork of the nursery, so that the function itself never loads the SDK."""
-    from finch_agent.sandbox.child.imported import serve
-
-    serve(line, bell)
 
 
 @cache

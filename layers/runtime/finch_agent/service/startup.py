@@ -7,11 +7,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any, Literal
 
 # Lambda starts over if a start takes 10 s. After these waits, a health check can still be answered in time.
 WAIT_SECONDS = 2
 IMPORT_WAIT_SECONDS = 3
+# What the function needs, and so does nearly every agent's process.
+SHARED = (
+    "finch_agent.sandbox.messages",
+    "finch_agent.sandbox.parent.links",
+    "finch_agent.sdk.replay.outcomes",
+    "http.client",
+)
 
 
 @contextmanager
@@ -23,6 +31,8 @@ def starting(*needs: Literal["keyring", "table", "agent"]) -> Iterator[None]:
         return
     gc.disable()  # nearly all that a start makes stays, so there is nothing to collect
     try:
+        if "agent" in needs:
+            _fork_nursery()
         with _standard_library_first():
             yield
         _connect(needs)
@@ -49,6 +59,17 @@ def _standard_library_first() -> Iterator[None]:
     finally:
         for folder in folders:
             sys.path.remove(folder)
+
+
+def _fork_nursery() -> None:
+    """With only what both sides need: each order's fork costs more for all that its process holds."""
+    with _standard_library_first():
+        from finch_agent.sandbox.child.packages import wants_botocore
+        from finch_agent.service.nursery import process_nursery
+
+        for name in (*SHARED, "botocore.session") if wants_botocore() else SHARED:
+            import_module(name)
+    process_nursery()
 
 
 def _connect(needs: tuple[str, ...]) -> None:

@@ -5,11 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from aws_lambda_powertools.utilities.parameters import GetParameterError, SecretsProvider
-
 from finch_agent.clock import Clock
 from finch_agent.protocol.documents import Document
-from finch_agent.storage.aws import Clients, Unavailable, error_code
+from finch_agent.storage.aws import Clients, Unavailable, calling
 
 T = TypeVar("T")
 
@@ -53,10 +51,7 @@ class Secret(Generic[T]):
         return value
 
     def _text(self) -> str:
-        try:
-            provider = SecretsProvider(boto3_client=self._clients["secretsmanager"])
-            return str(provider.get(self._secret_id, force_fetch=True))
-        except GetParameterError as error:
-            if error_code(error.__context__) == "ResourceNotFoundException":  # it has no value yet
-                return ""
-            raise Unavailable(f"could not read the secret {self._secret_id}: {error}") from None
+        with calling(f"read the secret {self._secret_id}", harmless=("ResourceNotFoundException",)):
+            reply = self._clients["secretsmanager"].get_secret_value(SecretId=self._secret_id)
+            return str(reply["SecretString"])
+        return ""  # it has no value yet

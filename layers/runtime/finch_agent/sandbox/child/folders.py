@@ -2,6 +2,7 @@
 
 They keep their paths, since the import may have noted those. After an order, whatever is new is removed, and
 whatever has changed is written back in place, where a file that the import opened will see it.
+Paths are strings here: after a fork each page that is touched is copied, and pathlib touches many.
 """
 
 import os
@@ -36,21 +37,22 @@ def on_lambda(variables: Mapping[str, str], runtime_file: str) -> bool:
 
 class Folders:
     def __init__(self, folder: Path, and_its_neighbours: bool) -> None:
-        self._home, self._temporary = folder / "home", folder / "tmp"
-        self._top = folder.parent if and_its_neighbours else folder
-        self._kept = {self._home / ".cache", folder.parent / SHELF}
-        self._left = dict.fromkeys((folder, self._home, self._temporary), _Entry(stat.S_IFDIR | 0o700, None))
+        self._home, self._temporary = f"{folder}/home", f"{folder}/tmp"
+        self._top = str(folder.parent if and_its_neighbours else folder)
+        self._kept = {f"{self._home}/.cache", str(folder.parent / SHELF)}
+        ours = str(folder), self._home, self._temporary
+        self._left = dict.fromkeys(ours, _Entry(stat.S_IFDIR | 0o700, None))
 
     def settle_in(self) -> None:
         """Empties them of what any earlier process left. On Lambda, HOME is not set."""
         self.restore()
         if aws := os.environ.get("FINCH_LOCAL_AWS_FOLDER"):  # the developer's own, under --real-aws
-            (self._home / ".aws").symlink_to(aws)
+            os.symlink(aws, f"{self._home}/.aws")
         for name in [name for name in os.environ if name.startswith("XDG_")]:
             del os.environ[name]
-        os.environ.update(HOME=str(self._home), TMPDIR=str(self._temporary))
-        os.environ.setdefault("DATA_GYM_CACHE_DIR", str(self._home / ".cache/tiktoken"))  # or it uses TMPDIR
-        tempfile.tempdir = str(self._temporary)
+        os.environ.update(HOME=self._home, TMPDIR=self._temporary)
+        os.environ.setdefault("DATA_GYM_CACHE_DIR", f"{self._home}/.cache/tiktoken")  # or it uses TMPDIR
+        tempfile.tempdir = self._temporary
         os.chdir(self._temporary)
 
     def note(self) -> None:
@@ -61,80 +63,90 @@ class Folders:
             if stat.S_ISDIR(status.st_mode):
                 found += self._inside(path)
             elif stat.S_ISLNK(status.st_mode):
-                content = str(path.readlink())
+                content = os.readlink(path)
             elif stat.S_ISREG(status.st_mode) and status.st_size <= room and os.access(path, os.R_OK):
-                content, room = path.read_bytes(), room - status.st_size
+                content, room = Path(path).read_bytes(), room - status.st_size
             else:
                 content = _signs(status)
             self._left[path] = _Entry(status.st_mode, content)
 
     def restore(self) -> None:
         """Raises Changed or OSError if it cannot."""
-        self._top.mkdir(0o700, exist_ok=True)
+        _make(self._top, 0o700)
         self._remove_new(self._top)
         for path, entry in self._left.items():  # each after its folder
             _put_back(path, entry)
 
-    def _remove_new(self, folder: Path) -> None:
+    def _remove_new(self, folder: str) -> None:
         for path, status in self._inside(folder):
             entry, is_folder = self._left.get(path), stat.S_ISDIR(status.st_mode)
             if is_folder:
                 _allow(path, status, stat.S_IRWXU)
             if not entry or stat.S_IFMT(entry.mode) != stat.S_IFMT(status.st_mode):
-                (_remove_folder if is_folder else Path.unlink)(path)
+                (_remove_folder if is_folder else os.unlink)(path)
             elif is_folder:
                 self._remove_new(path)
 
-    def _inside(self, folder: Path) -> list[tuple[Path, os.stat_result]]:
+    def _inside(self, folder: str) -> list[tuple[str, os.stat_result]]:
         """No link is followed, and another user's files are not ours to remove."""
-        found = ((path, path.lstat()) for path in folder.iterdir() if path not in self._kept)
+        found = [(path, os.lstat(path)) for path in _paths_in(folder) if path not in self._kept]
         return [(path, status) for path, status in found if status.st_uid == os.geteuid()]
 
 
-def _remove_folder(top: Path) -> None:
+def _paths_in(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in os.listdir(folder)]
+
+
+def _make(folder: str, mode: int = 0o777) -> None:
+    if not os.path.isdir(folder):
+        os.mkdir(folder, mode)
+
+
+def _remove_folder(top: str) -> None:
     """Each folder is moved up before it is emptied, since a buyer's archive may be too deep for any path."""
     folders = [top]
     for folder in folders:
-        for path in list(folder.iterdir()):
-            if stat.S_ISDIR((status := path.lstat()).st_mode):
+        for path in _paths_in(folder):
+            if stat.S_ISDIR((status := os.lstat(path)).st_mode):
                 _allow(path, status, stat.S_IRWXU)
-                folders.append(path.rename(top / os.urandom(8).hex()))
+                folders.append(f"{top}/{os.urandom(8).hex()}")
+                os.rename(path, folders[-1])
             else:
-                path.unlink()
+                os.unlink(path)
     for folder in reversed(folders):
-        folder.rmdir()
+        os.rmdir(folder)
 
 
-def _put_back(path: Path, entry: _Entry) -> None:
+def _put_back(path: str, entry: _Entry) -> None:
     match entry.content:
         case None:
-            path.mkdir(exist_ok=True)
+            _make(path)
         case str(target):
-            path.unlink(missing_ok=True)
-            return path.symlink_to(target)
+            Path(path).unlink(missing_ok=True)
+            return os.symlink(target, path)
         case bytes(copy):
             _write_back(path, copy)
-        case signs if not path.exists() or _signs(path.lstat()) != signs:
-            raise Changed(f"An order changed {path.name}, a file of the import's that has no copy.")
-    if path.stat().st_mode != entry.mode:
-        path.chmod(stat.S_IMODE(entry.mode))
+        case signs if not os.path.exists(path) or _signs(os.lstat(path)) != signs:
+            raise Changed(f"An order changed {Path(path).name}, a file of the import's that has no copy.")
+    if os.stat(path).st_mode != entry.mode:
+        os.chmod(path, stat.S_IMODE(entry.mode))
     return None
 
 
-def _write_back(path: Path, copy: bytes) -> None:
-    if not path.exists():
-        path.touch()
-    _allow(path, path.stat(), stat.S_IRUSR | stat.S_IWUSR)
-    with path.open("r+b") as file:
+def _write_back(path: str, copy: bytes) -> None:
+    if not os.path.exists(path):
+        Path(path).touch()
+    _allow(path, os.stat(path), stat.S_IRUSR | stat.S_IWUSR)
+    with open(path, "r+b") as file:
         if file.read(len(copy) + 1) != copy:
             file.seek(0)
             file.write(copy)
             file.truncate()
 
 
-def _allow(path: Path, status: os.stat_result, rights: int) -> None:
+def _allow(path: str, status: os.stat_result, rights: int) -> None:
     if status.st_mode & rights != rights:
-        path.chmod(status.st_mode | rights)
+        os.chmod(path, status.st_mode | rights)
 
 
 def _signs(status: os.stat_result) -> tuple[int, ...]:

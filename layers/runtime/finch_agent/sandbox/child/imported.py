@@ -22,7 +22,6 @@ from finch_agent.sandbox.messages import Imported, Load, Spoiled, Tidy, Unloaded
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import import_trace, load_agent, read_settings
 from finch_agent.sdk.replay.outcomes import Postponed
-from finch_agent.storage.aws import Unavailable
 
 SETTLE_SECONDS = 0.05  # a pool's thread is still winding up a job just after its result is known
 
@@ -71,7 +70,7 @@ class _Original:
                 obstacle = self._obstacle()
             if not obstacle:
                 self._note()
-        except Unavailable as error:
+        except packages.NotFetched as error:
             return Postponed(str(error))
         except BaseException as error:
             return Unloaded(import_trace(error))
@@ -123,7 +122,7 @@ class _Original:
 
     def _note(self) -> None:
         self._folders.note()
-        self._folder, self._positions = Path.cwd(), self._obstacles.open_files()
+        self._folder, self._positions = os.getcwd(), self._obstacles.open_files()  # noqa: PTH109
 
     def _download(self, key: str, sink: IO[bytes]) -> None:
         from finch_agent.sandbox.child.archive import from_bucket

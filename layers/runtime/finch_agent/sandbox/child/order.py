@@ -44,7 +44,7 @@ def serve(agent: Agent, channel: Channel, bell: socket.socket) -> None:
             break
     farewell.flush()
     flush_streams()
-    channel.send(channel.receive())  # the function asks whether that is done
+    channel.stream.shutdown(socket.SHUT_WR)  # which tells the function that this is done
     channel.receive()  # until it is killed, so that its programs can still be traced to it
 
 

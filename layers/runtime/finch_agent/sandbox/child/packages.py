@@ -6,7 +6,7 @@ import site
 import sys
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from finch_agent.sandbox.child.archive import Download
@@ -14,15 +14,33 @@ if TYPE_CHECKING:
 MANIFEST = "finch_agent_layer.json"  # the build writes it, so there is none under `dev`
 
 
+class NotFetched(Exception):
+    """The archive could not be had. That is our trouble, not the agent's."""
+
+
+def wants_botocore() -> bool:
+    """Whether the agent's process should inherit the function's.
+
+    It would otherwise import its own, which takes time, and might find the agent's secrets.py as it does.
+    """
+    manifest = _manifest(layer) if (layer := _layer()) else {}
+    return any(map(manifest.get, ("uses_aws", "archive", "replaced")))
+
+
 def prepare(sandbox: Path, download: "Download") -> None:
-    """Call it before the agent is imported. An archive goes into `sandbox`, or raises Unavailable."""
+    """Call it before the agent is imported. An archive goes into `sandbox`."""
     if (layer := _layer()) is None:
         return
-    manifest, home = json.loads(Path(layer, MANIFEST).read_bytes()), layer
+    manifest, home = _manifest(layer), layer
     if sha256 := manifest.get("archive"):
         from finch_agent.sandbox.child.archive import unpacked
+        from finch_agent.storage.aws import Unavailable
 
-        if (home := str(unpacked(sha256, sandbox, download))) not in sys.path:
+        try:
+            home = str(unpacked(sha256, sandbox, download))
+        except Unavailable as error:
+            raise NotFetched(str(error)) from error
+        if home not in sys.path:
             sys.path.insert(sys.path.index(layer) + 1, home)  # ahead of the packages that Lambda brings
     for name in manifest.get("replaced", ()):  # the runtime may have loaded the standard library's
         sys.modules.pop(name, None)
@@ -44,7 +62,11 @@ def is_the_agents(file: str | None) -> bool:
 
 @cache
 def _own_entries() -> list[str] | None:
-    return json.loads(Path(layer, MANIFEST).read_bytes())["own"] if (layer := _layer()) else None
+    return _manifest(layer)["own"] if (layer := _layer()) else None
+
+
+def _manifest(layer: str) -> dict[str, Any]:
+    return dict(json.loads(Path(layer, MANIFEST).read_bytes()))
 
 
 def _layer() -> str | None:

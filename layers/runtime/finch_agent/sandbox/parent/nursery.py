@@ -7,6 +7,7 @@ copy of the loaded runtime. If the function dies, it ends the agent's processes 
 import os
 import shutil
 import socket
+import tempfile
 from collections.abc import Callable
 
 from finch_agent import telemetry
@@ -18,6 +19,8 @@ ANSWER_SECONDS = 4  # for a fork server, which has nothing else to do
 
 class Nursery(forks.ForkServer):
     def __init__(self, live: Callable[[int, int], object], folder: str, output: Output) -> None:
+        self._live, self.folder, self.output = live, folder, output
+
         def serve() -> None:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             output.adopt()
@@ -30,7 +33,16 @@ class Nursery(forks.ForkServer):
         ours.settimeout(ANSWER_SECONDS)
         super().__init__(ours)
 
-    def close(self) -> None:
+    def replace(self) -> "Nursery":
         """Leaves the folder to the next nursery, whose import empties it."""
+        successor = Nursery(self._live, self.folder, self.output)
         forks.end(self._process)
-        super().close()
+        self.close()
+        return successor
+
+
+def first_nursery(live: Callable[[int, int], object]) -> Nursery:
+    """`live` is what an importing process runs. Call this before any thread starts."""
+    nursery = Nursery(live, tempfile.mkdtemp(prefix="finch-"), Output())
+    nursery.output.start()
+    return nursery

@@ -22,7 +22,6 @@ class Output:
         self._marker = os.urandom(8).hex().encode()
         self._unfinished = [b"", b""]  # what was printed, and what was logged
         self._lock = threading.Lock()
-        self._relay: threading.Thread | None = None
 
     def adopt(self) -> None:
         """In the nursery, for it and all below it."""
@@ -33,9 +32,7 @@ class Output:
 
     def start(self) -> None:
         """Once the nursery has been forked."""
-        if self._relay is None:
-            self._relay = threading.Thread(target=self._follow, daemon=True)
-            self._relay.start()
+        threading.Thread(target=self._follow, daemon=True).start()
 
     def drain(self) -> None:
         """Before Lambda freezes us, and so that the next order's words start a line of their own."""

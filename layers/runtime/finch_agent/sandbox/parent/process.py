@@ -1,11 +1,9 @@
 """The agent, seen from the function: imported once, and forked for each order."""
 
 import signal
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from finch_agent import telemetry
@@ -23,7 +21,6 @@ from finch_agent.sandbox.messages import (
 )
 from finch_agent.sandbox.parent.links import Import, Link
 from finch_agent.sandbox.parent.nursery import Nursery
-from finch_agent.sandbox.parent.output import Output
 from finch_agent.sandbox.parent.watch import Watch
 from finch_agent.sdk.replay.outcomes import Postponed
 from finch_agent.storage.aws import Unavailable
@@ -42,11 +39,10 @@ class AgentProcess:
         self,
         load: Callable[[str, dict[str, str]], Load],
         secret: Secret[dict[str, str]] | None,
-        live: Callable[[int, int], object],
+        nursery: Nursery,
     ) -> None:
-        """`load` takes the agent's folder and its secrets. `live` is what an importing process runs."""
-        self._load, self._secret, self._live = load, secret, live
-        self._nursery: Nursery | None = None
+        """`load` takes the agent's folder and its secrets."""
+        self._load, self._secret, self._nursery = load, secret, nursery
         self._import: Import | None = None
         self._failed = False  # the last import did
         self._failure: str | None = None  # why, if that was seen as it happened
@@ -54,26 +50,13 @@ class AgentProcess:
         self._flush_was_cut = False
         self.warning: str | None = None  # why each order has to wait for an import
 
-    @cached_property
-    def _folder(self) -> str:
-        return tempfile.mkdtemp(prefix="finch-")
-
-    @cached_property
-    def _output(self) -> Output:
-        return Output()
-
     def fork(self) -> Import:
-        """Call this before any thread starts."""
-        if self._import is None and self._nursery:
+        if self._import is None:
             try:
                 self._import = Import(self._nursery)
             except OSError:  # the nursery was killed
-                nursery, self._nursery = self._nursery, None
-                nursery.close()
-        if self._import is None:
-            self._nursery = Nursery(self._live, self._folder, self._output)
-            self._output.start()
-            self._import = Import(self._nursery)
+                self._nursery = self._nursery.replace()
+                self._import = Import(self._nursery)
         return self._import
 
     def fetch_secrets(self) -> dict[str, str]:
@@ -83,7 +66,7 @@ class AgentProcess:
         return secrets
 
     def begin_import(self) -> Import:
-        load = self._load(self._folder, self.fetch_secrets())
+        load = self._load(self._nursery.folder, self.fetch_secrets())
         if (process := self._import) and not process.asked and process.has_spoken(0):
             telemetry.logger.warning("the agent's process died while idle", cause=_death(self._discard()))
         elif process and process.load not in (None, load):  # module-level clients hold the old secrets
@@ -110,7 +93,7 @@ class AgentProcess:
         if not spoke and process.waited < IMPORT_SECONDS:
             return Starting(self._failure)
         answer = self._hear(process) if spoke else Unloaded(f"The import took {IMPORT_SECONDS} s.")
-        self._output.drain()
+        self._nursery.output.drain()
         if isinstance(answer, Imported):
             process.asked, process.obstacle = None, answer.obstacle
             self._failed, self._failure = False, None
@@ -156,14 +139,12 @@ class AgentProcess:
             self._discard()
             raise
         finally:
-            self._output.drain()
+            self._nursery.output.drain()
 
     def _await_flush(self, process: Link, until: float) -> None:
-        with suppress(OSError):
-            process.line.send(None)
-            if not process.has_spoken(min(FLUSH_SECONDS, until - time.time())) and not self._flush_was_cut:
-                self._flush_was_cut = True
-                telemetry.logger.warning("a library was slow to exit, so an order's traces may be lost")
+        if not process.has_spoken(min(FLUSH_SECONDS, until - time.time())) and not self._flush_was_cut:
+            self._flush_was_cut = True
+            telemetry.logger.warning("a library was slow to exit, so an order's traces may be lost")
 
     def _end(self, imported: Import, process: Link, modules: list[str]) -> int:
         """Returns its exit code. The next order's process is got ready meanwhile."""

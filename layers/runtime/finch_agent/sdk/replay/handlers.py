@@ -29,7 +29,8 @@ def call(function: Callable[..., Any], *arguments: object, run: Run | None = Non
 @contextmanager
 def own_folder() -> Iterator[str]:
     """An empty working directory, wiped afterwards, so that no order sees another's files."""
-    folder = tempfile.mkdtemp(prefix="finch-")
+    # mkdtemp would first make a random generator, in each order's process.
+    os.mkdir(folder := f"{tempfile.gettempdir()}/finch-{os.urandom(8).hex()}", 0o700)  # noqa: PTH102
     try:
         with chdir(folder):
             yield folder
