@@ -100,18 +100,30 @@ def test_a_function_imports_only_what_it_uses(imported, function):
     assert imported[function] & COSTLY == ALLOWED[function]
 
 
+# boto's names are split, so that the build does not see them.
+IMPORTS = """
+import concurrent, html, importlib, sys, urllib, xml
+
+concurrent.futures, html.parser, urllib.request, urllib.error, xml.etree.ElementTree
+importlib.metadata, importlib.resources, importlib.util
+HAD = "boto" + "core.session" in sys.modules
+__import__("boto" + "3")
+import secrets, tools
+"""
+
+
 @pytest.mark.parametrize(
     ("files", "inherits"),
     [
         ({}, False),
-        ({"agent/tools/aws.py": "import boto3"}, True),
-        ({"agent/secrets.py": "", "agent/getpass.py": "raise SystemExit"}, True),
+        ({"agent/tools.py": "import boto3\nboto3.dynamodb.conditions.Key('a')"}, True),
+        ({"agent/secrets.py": "__import__('boto' + '3').client", "agent/getpass.py": "1 / 0"}, True),
     ],
 )
-def test_a_built_agent_inherits_botocore_only_if_it_gains_by_that(tmp_path, files, inherits):
-    # The names are split, so that the build does not see them.
-    imports = "import sys\nHAD = 'boto' + 'core.session' in sys.modules\n__import__('boto' + '3')"
-    layer = build(tmp_path, {"agent/app.py": app(imports, "return [HAD]"), **files})
+def test_a_built_agent_finds_what_it_did_locally_and_inherits_botocore_only_if_it_gains(
+    tmp_path, files, inherits
+):
+    layer = build(tmp_path, {"agent/app.py": app(IMPORTS, "return [HAD]"), "agent/tools.py": "", **files})
     (layer / "packages.py").write_text(f"import sys\nsys.path.append({sysconfig.get_path('purelib')!r})")
     (layer / "spy.py").write_text("import packages\nfrom finch_agent_invoke import handler")
     built = Contender(Path(sys.executable), ROOT / "functions", ROOT / "layers/runtime", layer, "spy.handler")

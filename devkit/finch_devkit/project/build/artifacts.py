@@ -80,7 +80,7 @@ def agent_layer(root: Path, out: Path, python: Path, archives: Path | None = Non
 
 
 def _mentions_boto(contents: Contents) -> bool:
-    """A wrong guess costs only time: see `wants_botocore` in the runtime."""
+    """If this misses a use, the agent imports boto3 itself: see `wants_boto3` in the runtime."""
     sources = [contents.folder / path for path in contents.shipped if path.suffix == ".py"]
     files = [*sources, *contents.folder.glob("requirements.txt")]
     return any(re.search(rb"boto(3|core)\b", file.read_bytes()) for file in files)

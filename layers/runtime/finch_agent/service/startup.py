@@ -18,7 +18,9 @@ SHARED = (
     "finch_agent.sandbox.messages",
     "finch_agent.sandbox.parent.links",
     "finch_agent.sdk.replay.outcomes",
-    "http.client",
+    # An agent may use these after importing only their package, which works wherever botocore is loaded.
+    *("concurrent.futures", "html.parser", "urllib.request", "xml.etree.ElementTree"),
+    *("importlib.metadata", "importlib.resources", "importlib.util"),
 )
 
 
@@ -64,10 +66,10 @@ def _standard_library_first() -> Iterator[None]:
 def _fork_nursery() -> None:
     """With only what both sides need: each order's fork costs more for all that its process holds."""
     with _standard_library_first():
-        from finch_agent.sandbox.child.packages import wants_botocore
+        from finch_agent.sandbox.child.packages import wants_boto3
         from finch_agent.service.nursery import process_nursery
 
-        for name in (*SHARED, "botocore.session") if wants_botocore() else SHARED:
+        for name in (*SHARED, "boto3.dynamodb.conditions") if wants_boto3() else SHARED:
             import_module(name)
     process_nursery()
 

@@ -18,10 +18,10 @@ class NotFetched(Exception):
     """The archive could not be had. That is our trouble, not the agent's."""
 
 
-def wants_botocore() -> bool:
-    """Whether the agent's process should inherit the function's.
+def wants_boto3() -> bool:
+    """Whether the agent's process should inherit boto3, and with it the function's botocore.
 
-    It would otherwise import its own, which takes time, and might find the agent's secrets.py as it does.
+    It would otherwise import its own, which takes time, and might run the agent's secrets.py half-way.
     """
     manifest = _manifest(layer) if (layer := _layer()) else {}
     return any(map(manifest.get, ("uses_aws", "archive", "replaced")))
