@@ -69,6 +69,7 @@ def _fork_nursery() -> None:
         from finch_agent.sandbox.child.packages import wants_boto3
         from finch_agent.service.nursery import process_nursery
 
+        # This submodule brings boto3, and agents use it without an import of its own.
         for name in (*SHARED, "boto3.dynamodb.conditions") if wants_boto3() else SHARED:
             import_module(name)
     process_nursery()
@@ -90,10 +91,8 @@ def _connect(needs: tuple[str, ...]) -> None:
     if "table" in needs:
         errands["table"] = backend.table.probe
     if "agent" in needs:
-        with _standard_library_first():
-            agent = backend.agent
-        agent.fork()
-        errands["agent"] = agent.fetch_secrets
+        backend.agent.fork()
+        errands["agent"] = backend.agent.fetch_secrets
     threads = {need: threading.Thread(target=attempt, args=[need], daemon=True) for need in needs}
     for thread in threads.values():
         thread.start()
