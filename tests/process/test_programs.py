@@ -1,5 +1,6 @@
 """An order's programs end with it, and no other process is touched."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -75,7 +76,8 @@ def test_whichever_process_is_killed_its_programs_and_files_go(tmp_path, levels)
     with function(tmp_path, APP) as agent:
         agent.call("kill_above", levels=levels)
         eventually(lambda: not is_running(int((tmp_path / "program").read_text())))
-        eventually(lambda: not list(tmp_path.rglob("passport")))
+        # os.walk passes over a folder that is removed under it, where rglob raises.
+        eventually(lambda: not any("passport" in files for _, _, files in os.walk(tmp_path)))
         assert isinstance(agent.call("start", how="plain"), int)
 
 
