@@ -1,6 +1,7 @@
 """The console in headless Chromium, on a running `finch-agent dev`.
 
 In one file, so that all share one browser and one `dev`. `sized` runs a test at desktop and phone widths.
+CI runs the phone's only for a test of what a small screen hides or covers, which is marked `cramped`.
 """
 
 import contextlib
@@ -19,12 +20,14 @@ from tests.console.agent import MARKDOWN, SCRIPT
 from tests.console.browser import chromium, expect
 from tests.console.page import APP, KEY, LISTING
 from tests.console.running import COMMAND, Dev
+from tests.long import long_except
 from tests.stack.stand_in import eventually
 from tests.tools import free_port
 
 ENV = f"MY_KEY={KEY}\nMODEL=gpt-4.1-mini\n"
 SCREENS = {"desktop": {"width": 1280, "height": 760}, "phone": {"width": 375, "height": 667}}
-sized = pytest.mark.parametrize("screen", SCREENS)
+sized = pytest.mark.parametrize("screen", long_except(SCREENS, "desktop"))
+cramped = pytest.mark.parametrize("screen", SCREENS)
 
 
 @pytest.fixture(scope="module")
@@ -255,7 +258,7 @@ def test_the_page_reconnects_to_the_next_dev_and_keeps_its_draft(page, tmp_path)
         expect(page.get_by_role("textbox", name="Message")).to_have_value("a draft")
 
 
-@sized
+@cramped
 def test_every_row_carries_its_order_and_only_this_task_shows_no_others(page, screen):
     for name in ("a", "b", "c"):
         order(page, f"talk {screen} {name}")
@@ -380,7 +383,7 @@ def test_a_replaced_folder_is_loaded_and_watched_and_a_bad_env_is_no_good_reload
     expect(page.locator("#alerts")).to_be_empty()
 
 
-@sized
+@cramped
 def test_an_option_stays_in_sight_and_an_expiry_says_what_it_waited_for(page):
     order(page, "nap", seconds=4)
     expect(entry(page, "buyer")).to_contain_text("deadline 4 s")
@@ -456,7 +459,7 @@ def test_the_direct_form_sends_what_it_shows(page, dev):
     dev.save("app.py", APP)
 
 
-@sized
+@cramped
 def test_a_models_name_is_shown_and_a_reply_that_is_out_of_sight_gives_a_cue(page):
     say(page, "long")
     expect(entry(page, "agent")).to_be_visible()
@@ -484,7 +487,7 @@ def test_not_answering_ends_with_the_outage(page):
     expect(page.locator("#text")).to_have_value("hello")
 
 
-@sized
+@cramped
 def test_a_full_composer_covers_nothing_and_can_be_sent(page):
     page.set_viewport_size({**page.viewport_size, "height": 480})
     page.get_by_role("button", name="Options").click()
@@ -562,7 +565,7 @@ def span(page, name):
     return page.locator("#steps .span", has=page.get_by_text(name, exact=True))
 
 
-@sized
+@cramped
 def test_the_steps_show_which_of_four_failed_and_what_the_others_returned(page):
     order(page, "weigh")
     expect(entry(page, "question")).to_contain_text("How?")

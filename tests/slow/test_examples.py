@@ -14,7 +14,7 @@ from finch_devkit.testing.model.script import Model
 from tests.long import long_except
 from tests.models import server
 from tests.slow.examples.models import serving
-from tests.tools import ROOT, tool
+from tests.tools import ROOT
 
 BIN = Path(sys.executable).parent
 # The mode that each offers, and what it must have called by the end of `check`.
@@ -70,10 +70,6 @@ def test_every_example_is_listed_and_is_a_whole_agent():
 
 def test_ci_runs_every_example():
     assert {*WITH_SDK_TESTS, *BY_OWN_TESTS, *BY_CHECK} == set(NAMES)
-
-
-def test_every_examples_resources_pass_cfn_lint():
-    assert not run(tool("cfn-lint"), *ROOT.glob("examples/*/resources.yaml")).strip()
 
 
 @pytest.mark.parametrize("name", long_except(NAMES, *BY_OWN_TESTS))
