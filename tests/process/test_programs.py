@@ -51,7 +51,7 @@ def test_only_a_marked_process_and_its_own_are_aimed_at(monkeypatch, by_id):
     aimed = set()
     monkeypatch.setattr(programs, "_kill", lambda pid, and_group: aimed.add(pid))
     script, mark = (
-        "orphan=$( (setsid cat <&9 >&- & echo $!) 9<&0); echo $orphan; exec cat",
+        "orphan=$( (setsid cat <&9 >/dev/null & echo $!) 9<&0); echo $orphan; exec cat",
         programs.new_mark(),
     )
     with wearing(mark, script) as ours, wearing(programs.new_mark(), script) as theirs:
@@ -59,7 +59,7 @@ def test_only_a_marked_process_and_its_own_are_aimed_at(monkeypatch, by_id):
         programs.end(programs.new_mark(), None)
         assert aimed == set()
         programs.end(mark, ours.pid if by_id else None)
-        assert aimed == {ours.pid, orphan}
+        assert aimed == {ours.pid, orphan} and is_running(orphan)
 
 
 @pytest.mark.parametrize("how", ["plain", "session", "orphan"])
