@@ -15,7 +15,7 @@ def test_the_reply_that_nobody_read_is_not_taken_for_the_next_forks_process_id(m
     with ours, theirs:
         server, fork = forks.ForkServer(ours), forks.Fork(1234, programs.new_mark())
         with pytest.raises(TimeUp):
-            within(0.01, lambda: server.end(fork))
+            within(0.3, lambda: server.end(fork))
         with pytest.raises(OSError, match="Bad file descriptor"):
             server.fork(theirs.fileno())
         assert (server.end(fork), ended) == (-signal.SIGKILL, [fork.mark])
