@@ -71,7 +71,7 @@ class Function:
     def warnings(self):
         """The runtime's own."""
         lines = (json.loads(line) for line in self.lines if line.startswith('{"level":"WARNING"'))
-        return [line["cause"] for line in lines if "logger" not in line]
+        return [line.get("cause", line["message"]) for line in lines if "logger" not in line]
 
     def _ask(self, data):
         print(json.dumps(data), file=self.process.stdin, flush=True)

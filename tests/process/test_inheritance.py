@@ -1,6 +1,7 @@
 """What the import made works in each order, and carries nothing from one to the next."""
 
 import sys
+import textwrap
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -65,6 +66,11 @@ SEEN_THROUGH_PROC = {
     "shared memory in use",
     "the thread native running",
 }
+THROTTLED = """
+import time
+from finch_agent.sandbox import programs
+programs.running = lambda look=programs.running: time.sleep(0.2) or look()
+"""
 REMEMBERING = """
 seen = []
 def remember(text):
@@ -107,14 +113,15 @@ def test_no_order_reads_the_reply_that_another_gave_up_on(tmp_path, server, clie
         assert (agent.imports == 1) is (client != "http.client")
 
 
-def test_a_thread_pool_that_the_import_used_works_in_each_order(tmp_path):
+@pytest.mark.parametrize("machine", ["", THROTTLED], ids=["idle", "throttled"])
+def test_a_thread_pool_that_the_import_used_works_in_each_order(tmp_path, machine):
     source = """
         from concurrent.futures import ThreadPoolExecutor
         pool = ThreadPoolExecutor(2)
         squares = lambda: list(pool.map(lambda n: n * n, range(4)))
         squares()
     """
-    with function(tmp_path, source) as agent:
+    with function(tmp_path, textwrap.dedent(source) + machine) as agent:
         assert [agent.call("squares"), agent.call("squares"), agent.imports] == [[0, 1, 4, 9]] * 2 + [1]
 
 

@@ -1,6 +1,7 @@
 """An order's programs end with it, and no other process is touched."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -22,15 +23,21 @@ def start(how):
         return int(subprocess.run(["sh", "-c", script], capture_output=True).stdout)
     return subprocess.Popen(["sleep", "600"], start_new_session=how == "session").pid
 
-def kill_above(levels):
+def kill_above(levels, number=signal.SIGKILL):
     program, pid = start("orphan"), os.getpid()
     Path.home().joinpath("passport").write_text("private")
     for _ in range(levels):
         pid = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
     Path(os.environ["IMPORTS"]).with_name("program").write_text(str(program))
-    os.kill(pid, signal.SIGKILL)
+    os.kill(pid, number)
     time.sleep(600 if levels == 3 else 0)
 """
+VICTIMS = {
+    "the order": {"levels": 0},
+    "the imported process": {"levels": 1},
+    "the imported process, which is silent but still holds its line": {"levels": 1, "number": signal.SIGSTOP},
+    "the nursery": {"levels": 2},
+}
 
 
 def is_running(pid):
@@ -71,10 +78,10 @@ def test_a_program_ends_with_its_order_and_a_strangers_does_not(tmp_path, how):
         assert agent.call("start", how=how) != program and agent.imports == 1
 
 
-@pytest.mark.parametrize("levels", [0, 1, 2], ids=["the order", "the imported process", "the nursery"])
-def test_whichever_process_is_killed_its_programs_and_files_go(tmp_path, levels):
+@pytest.mark.parametrize("victim", VICTIMS)
+def test_whichever_process_is_lost_its_programs_and_files_go(tmp_path, victim):
     with function(tmp_path, APP) as agent:
-        agent.call("kill_above", levels=levels)
+        agent.call("kill_above", **VICTIMS[victim])
         eventually(lambda: not is_running(int((tmp_path / "program").read_text())))
         # os.walk passes over a folder that is removed under it, where rglob raises.
         eventually(lambda: not any("passport" in files for _, _, files in os.walk(tmp_path)))

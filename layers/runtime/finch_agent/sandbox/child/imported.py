@@ -23,7 +23,7 @@ from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import import_trace, load_agent, read_settings
 from finch_agent.sdk.replay.outcomes import Postponed
 
-SETTLE_SECONDS = 0.05  # a pool's thread is still winding up a job just after its result is known
+SETTLE_TRIES = 20  # a pool's thread is still winding up a job just after its result is known
 
 
 def serve(line: int, bell: int) -> None:
@@ -112,12 +112,12 @@ class _Original:
 
     def _obstacle(self) -> str | None:
         self._inheritance.look()
-        ends = time.monotonic() + SETTLE_SECONDS
-        while self._obstacles.find() and time.monotonic() < ends:
+        for _ in range(SETTLE_TRIES):  # not a time limit, which a throttled process would use up
+            if not self._obstacles.find():
+                return None
             self._inheritance.empty_pools()
             time.sleep(0.002)
-        if self._obstacles.find():
-            gc.collect()  # it may be a client that nothing uses any more
+        gc.collect()  # it may be a client that nothing uses any more
         return self._obstacles.find()
 
     def _note(self) -> None:

@@ -57,6 +57,10 @@ class Import(Link):
         with suppress(OSError):  # a dead process shows when we wait for it
             self.line.send(message)
 
+    def is_lost(self) -> bool:
+        """It has died, or did not answer its bell, which is then closed."""
+        return self.bell.fileno() < 0 or self.has_spoken(0)
+
     def process_for(self, health: bool) -> Link:
         if self.obstacle:
             return self

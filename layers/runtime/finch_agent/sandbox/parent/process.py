@@ -149,7 +149,7 @@ class AgentProcess:
     def _end(self, imported: Import, process: Link, modules: list[str]) -> int:
         """Returns its exit code. The next order's process is got ready meanwhile."""
         code = self._discard() if process is imported else imported.end_fork(process)
-        if process is imported or imported.has_spoken(0):
+        if process is imported or imported.is_lost():
             assert imported.load
             self._discard()
             with suppress(OSError):  # `ready` tries again
