@@ -1,7 +1,7 @@
 """The console in headless Chromium, on a running `finch-agent dev`.
 
 In one file, so that all share one browser and one `dev`. `sized` runs a test at desktop and phone widths.
-CI runs the phone's only for a test of what a small screen hides or covers, which is marked `cramped`.
+CI runs the phone's only for a test of where things lie on the screen, which is marked `cramped`.
 """
 
 import contextlib
@@ -423,7 +423,7 @@ def test_an_answer_to_a_question_that_timed_out_does_not_go_to_the_next(page):
     expect(entry(page, "agent")).to_contain_text("colour= size=large")
 
 
-@sized
+@cramped
 def test_a_slow_double_click_on_run_again_cancels_nothing_and_a_day_reads_as_hours(page):
     order(page, "nap", seconds=86_000)
     expect(page.locator("#deadline")).to_have_text(re.compile(r"23 h 5\d min left"))
@@ -627,7 +627,7 @@ def test_a_turn_shows_its_model_calls(page):
     expect(span(page, "m").locator(".gist")).to_have_text("About nests")
 
 
-@sized
+@cramped
 def test_a_long_traceback_shows_its_error_and_no_row_of_carets(page):
     say(page, "deep")
     trace = entry(page, "failed").locator("pre")
