@@ -86,7 +86,7 @@ def test_whichever_process_is_lost_its_programs_and_files_go(tmp_path, victim):
         # os.walk passes over a folder that is removed under it, where rglob raises.
         eventually(lambda: not any("passport" in files for _, _, files in os.walk(tmp_path)))
         assert isinstance(agent.call("start", how="plain"), int)
-        assert (agent.imports == 1) is (victim == "the order")
+        assert agent.imports == (2 if victim.startswith("the imported process") else 1)
 
 
 def test_nothing_is_left_of_a_function_that_was_killed(tmp_path):

@@ -463,8 +463,9 @@ def test_the_direct_form_sends_what_it_shows(page, dev):
 def test_a_models_name_is_shown_and_a_reply_that_is_out_of_sight_gives_a_cue(page):
     say(page, "long")
     expect(entry(page, "agent")).to_be_visible()
+    # A script's scroll is reported a frame late, and any news in that frame would scroll to the end again.
     page.locator("#stage").evaluate(
-        "stage => new Promise(done => { stage.onscrollend = done; stage.scrollTo(0, 0) })"
+        "stage => { stage.scrollTo(0, 0); stage.dispatchEvent(new Event('scroll')) }"
     )
     say(page, "model")
     page.get_by_role("button", name="New reply").click()
