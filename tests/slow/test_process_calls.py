@@ -43,9 +43,7 @@ def test_a_blocked_handler_is_stopped_before_the_front_door_hangs_up(rig, way):
     imports = rig.marks("import")
     assert both(rig, way) == ["deadline_exceeded"] * 2
     assert not rig.is_spending()
-    assert len(processes(rig)) == 2
-    if way == "read":  # It unwinds at once. On a busy machine, a kill at the last moment can cost the import.
-        assert rig.marks("import") == imports
+    assert (len(processes(rig)), rig.marks("import")) == (2, imports)
 
 
 def test_the_log_shows_where_a_turn_was_when_its_time_ran_out(rig):
