@@ -46,6 +46,12 @@ Parameters:
     Default: 0
     MinValue: 0
     Description: How many tasks may run at once; the rest wait. 0 sets no limit, and a new account allows nothing else.
+  WaitSeconds:
+    Type: String
+    Default: ""
+    AllowedPattern: ^\d{0,3}$
+    ConstraintDescription: must be a number of seconds under 1000, or empty.
+    Description: How long a task waits on its worker before it pauses. 0 always pauses. Empty is 600, or 60 if WorkerConcurrency is set.
   ApiRateLimit:
     Type: Number
     Default: 100
@@ -83,6 +89,7 @@ Conditions:
   HasFunctionUrls: !Equals [!Ref SyncFrontDoor, FunctionUrl]
   KeepsGatewayTimeout: !Or [!Condition HasFunctionUrls, !Equals [!Ref SyncTimeoutSeconds, "29"]]
   LimitsWorkers: !Not [!Equals [!Ref WorkerConcurrency, "0"]]
+  HasWaitSeconds: !Not [!Equals [!Ref WaitSeconds, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   SharesAlarmTopic: !Equals [!Ref ShareAlarmTopic, "true"]
 
@@ -579,6 +586,7 @@ Resources:
       Environment:
         Variables:
           FINCH_AGENT_SETTINGS: !GetAtt AgentResources.Outputs.Settings
+          FINCH_WAIT_SECONDS: !If [HasWaitSeconds, !Ref WaitSeconds, !If [LimitsWorkers, "60", "600"]]
           # From these the worker works out the name of its own WorkerAlias.
           FINCH_LAYERS: !Sub ${RuntimeLayer} ${AgentLayer}
       Events:
@@ -593,7 +601,9 @@ Resources:
     Properties:
       FunctionName: !Ref WorkerFunction
       # A new description makes a new version. Name only what changes the worker: Lambda refuses an exact copy.
-      Description: !Sub ${RuntimeLayer} ${AgentLayer} ${Wire} ${WorkerMemoryMb} ${RetentionDays}
+      Description: !Sub
+        - ${RuntimeLayer} ${AgentLayer} ${Wire} ${WorkerMemoryMb} ${RetentionDays} ${Wait}
+        - Wait: !If [HasWaitSeconds, !Ref WaitSeconds, !If [LimitsWorkers, "60", "600"]]
 
   WorkerAlias:
     Type: AWS::Lambda::Alias

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from finch_agent.sdk.models.apis import recognise
-from finch_agent.sdk.models.exchange import Reply, Request, read_request
+from finch_agent.adapters.models.apis import recognise
+from finch_agent.adapters.models.exchange import Reply, Request, read_request
 from finch_devkit.stack import web
 from finch_devkit.testing.model.script import QUIET
 

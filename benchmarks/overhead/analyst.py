@@ -4,7 +4,7 @@ import os
 import re
 import time
 
-from finch_agent.sdk.models.exchange import Reply, Request
+from finch_agent.adapters.models.exchange import Reply, Request
 from finch_devkit.testing.model.dialects import Answer, ToolCall, speak
 
 SUMMARY = "Sales rose in every region."

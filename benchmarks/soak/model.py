@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.soak.plans import Plan
-from finch_agent.sdk.models.exchange import Reply, Request
+from finch_agent.adapters.models.exchange import Reply, Request
 from finch_devkit.testing.model.dialects import Answer, refusal, speak
 
 SECONDS = 0.2  # long enough for a kill to find a call under way

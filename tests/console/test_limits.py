@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from finch_agent.redaction import Secrets
-from finch_agent.sdk.replay.handlers import call
+from finch_agent.durable.handlers import call
 from finch_devkit.console import markdown, site
 from finch_devkit.console.feed import KEPT_ROWS, Feed
 from finch_devkit.console.files import LARGEST_UPLOAD, File, Files
@@ -76,7 +76,7 @@ def test_a_traceback_keeps_the_frames_of_a_project_that_has_the_runtimes_name():
     )
     assert details({"cause": ours + theirs}) == {"cause": theirs}
     assert details({"cause": ours}) == {"cause": ours}
-    assert details({"cause": f"{ours}finch_agent.sdk.errors.Fail: too few\n"}) == {"cause": "too few"}
+    assert details({"cause": f"{ours}finch_agent.errors.Fail: too few\n"}) == {"cause": "too few"}
 
 
 def test_a_printed_traceback_is_one_row_with_its_chain_while_another_order_prints():

@@ -1,8 +1,8 @@
 import pytest
 
 from finch_agent import Agent
-from finch_agent.sdk.models import calls
-from finch_agent.sdk.replay import notices
+from finch_agent.adapters.models import calls
+from finch_agent.durable import notices
 from tests.models.calling import PRICES
 from tests.models.server import serving
 from tests.world import World

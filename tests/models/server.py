@@ -5,8 +5,8 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from finch_agent.sdk.models.apis import recognise
-from finch_agent.sdk.models.exchange import Reply, read_request
+from finch_agent.adapters.models.apis import recognise
+from finch_agent.adapters.models.exchange import Reply, read_request
 from finch_devkit.testing.model.script import QUIET, Model
 
 KEY = "sk-loopback-0123456789-never-stored"

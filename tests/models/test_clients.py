@@ -13,8 +13,8 @@ import pytest
 import requests
 from botocore.config import Config
 
-from finch_agent.sdk.models import calls
-from finch_agent.sdk.models.exchange import Reply
+from finch_agent.adapters.models import calls
+from finch_agent.adapters.models.exchange import Reply
 from tests.models.calling import body, said
 
 
@@ -145,7 +145,7 @@ def job(task):
     sends = httpx.Client.send, botocore.httpsession.URLLib3Session.send, requests.Session.send
     task.step("step", str)
     print(sum(hasattr(send, "__wrapped__") for send in sends), len(sys.meta_path) - finders)
-    print(*sorted(name for name in sys.modules if "models.clients." in name or name.endswith("sdk.models")))
+    print(*sorted(name for name in sys.modules if "models.clients." in name or name.endswith("adapters.models")))
 
 agent, memory, finders = Agent(), Alone(), len(sys.meta_path)
 agent.task(autosave=sys.argv[1] == "autosave")(job)

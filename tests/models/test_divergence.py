@@ -8,7 +8,7 @@ from functools import cache
 import pytest
 
 from finch_agent import saved
-from finch_agent.sdk.replay import once
+from finch_agent.durable import once
 from tests.models.calling import CLIENT, ask, body, echo
 
 CHANGED = "a replay changed a model request"

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from finch_agent import Agent
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 from tests.models.calling import CLIENT, ask, ask_async, body, echo, rows
 
 ANYTHING = {"input_schema": {"type": "object"}, "output_schema": {"type": "object"}}

@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 from finch_agent import Busy
-from finch_agent.sdk.models.calls import MAX_COSTLY_TRIES, WAITS
-from finch_agent.sdk.models.exchange import Reply
-from finch_agent.sdk.models.watch import standing_in
+from finch_agent.adapters.models.calls import MAX_COSTLY_TRIES, WAITS
+from finch_agent.adapters.models.exchange import Reply
+from finch_agent.adapters.models.watch import standing_in
 from tests.models.calling import ask, ask_async, body, rows, said
 
 TRIES = len(WAITS) + 1

@@ -6,8 +6,8 @@ import zlib
 
 import pytest
 
-from finch_agent.sdk.models import records
-from finch_agent.sdk.replay.ports import Entry
+from finch_agent.adapters.models import records
+from finch_agent.durable.ports import Entry
 from finch_agent.storage.payloads import INLINE_BYTES
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.replaying import Replaying

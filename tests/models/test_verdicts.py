@@ -7,9 +7,9 @@ from email.utils import formatdate
 
 import pytest
 
-from finch_agent.sdk.models.apis import recognise
-from finch_agent.sdk.models.exchange import Reply, read_request
-from finch_agent.sdk.models.verdicts import judge, retry_after
+from finch_agent.adapters.models.apis import recognise
+from finch_agent.adapters.models.exchange import Reply, read_request
+from finch_agent.adapters.models.verdicts import judge, retry_after
 from finch_devkit.testing.model.dialects import aws_frame
 
 BODY = {"model": "m", "messages": [], "input": "Hello", "prompt": "Hello", "max_tokens": 9}

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from finch_agent.sdk.models.apis import APIS
-from finch_agent.sdk.models.exchange import Request
+from finch_agent.adapters.models.apis import APIS
+from finch_agent.adapters.models.exchange import Request
 from finch_agent.storage.journal import Row
 from finch_devkit.operate.orders.dialogue import read_messages, read_reply
 from finch_devkit.operate.orders.steps import read_steps

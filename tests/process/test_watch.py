@@ -9,7 +9,7 @@ from finch_agent.clock import Clock
 from finch_agent.sandbox.channel import Channel
 from finch_agent.sandbox.messages import TIME_UP
 from finch_agent.sandbox.parent.watch import Watch
-from finch_agent.sdk.replay.outcomes import TimedOut
+from finch_agent.durable.outcomes import TimedOut
 from finch_agent.service.tasks import supervision
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from finch_agent import Agent
-from finch_agent.sdk.replay import once
+from finch_agent.durable import divergence
 from tests.world import World
 
 
@@ -26,4 +26,4 @@ def ran():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(once, "GLANCES", 2)
+    monkeypatch.setattr(divergence, "STILL_SECONDS", 0.05)

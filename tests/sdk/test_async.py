@@ -6,7 +6,7 @@ import gc
 import pytest
 
 from finch_agent import Busy, Fail
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 
 async def gather(*branches):

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from finch_agent import Fail
-from finch_agent.sdk.errors import Misuse
-from finch_agent.sdk.filenames import media_type_of, safe_filename
+from finch_agent.errors import Misuse
+from finch_agent.adapters.filenames import media_type_of, safe_filename
 
 MIB = 2**20
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"

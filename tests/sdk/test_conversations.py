@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from finch_agent import Ask, Fail
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 
 def test_a_file_is_still_there_after_a_question(finch, agent):

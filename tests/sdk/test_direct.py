@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from finch_agent import Busy, Fail
 from finch_agent.protocol.direct import Contract
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 ANY = {}
 QUERY = {

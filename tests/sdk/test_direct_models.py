@@ -24,7 +24,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 if TYPE_CHECKING:
     from collections.abc import Mapping

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from finch_agent import Canceled
-from finch_agent.sdk.replay import finishes
+from finch_agent.durable import finishes
 
 
 async def quote(seller, turns):

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import create_model
 
-from finch_agent.sdk.direct import DirectApi
+from finch_agent.sdk.direct.api import DirectApi
 from tests.sdk.generated_models import Models
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import finch_agent
 from finch_agent import Ask, Busy, Fail
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 MIB = 2**20
 

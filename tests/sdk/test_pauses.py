@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from finch_agent import Ask
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 ONE_FILE = {"min_items": 1}
 

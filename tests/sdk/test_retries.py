@@ -15,7 +15,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from finch_agent import Busy, Fail, current_task, saved
-from finch_agent.sdk.replay import retries
+from finch_agent.durable import rules as retries
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from finch_agent import Busy
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 
 class Plan(BaseModel):

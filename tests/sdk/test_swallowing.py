@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from finch_agent import Busy, Fail, ask_buyer, current_task, saved
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 
 def swallowing(tool, *arguments):

@@ -18,7 +18,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from finch_agent import Busy, current_task, saved
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 
 class Room(BaseModel):
@@ -130,7 +130,7 @@ def test_methods_contexts_and_factories_keep_their_calls_apart(finch, agent):
 def test_a_digest_is_the_same_in_another_process():
     code = """
 import datetime, decimal, pathlib, threading
-from finch_agent.sdk.replay.arguments import digest
+from finch_agent.durable.identity import digest
 (circle := []).append(circle)
 given = {"a": set("abcdefgh"), "b": threading.Lock(), "c": circle, "d": len, "e": decimal.Decimal(1)}
 print(digest({name: given[name] for name in set(given)}, "/none"))

@@ -23,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from finch_agent.sdk.errors import Misuse
+from finch_agent.errors import Misuse
 
 T = TypeVar("T")
 Cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100)]

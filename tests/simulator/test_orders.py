@@ -1,4 +1,4 @@
-from finch_agent.sdk.filenames import MEDIA_TYPES, media_type_of
+from finch_agent.adapters.filenames import MEDIA_TYPES, media_type_of
 from finch_devkit.simulator import Attachment
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from finch_agent.protocol.direct import Contract
 from finch_agent.protocol.schema_policy import BadSchema, check_policy, export
-from finch_agent.sdk.direct import Side
+from finch_agent.sdk.direct.api import Side
 from finch_devkit.operate import offer_schemas
 from finch_devkit.project.listing import read_listing
 from finch_devkit.testing.loading import imported

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 from finch_agent import Agent, saved
-from finch_agent.sdk.models.watch import standing_in
+from finch_agent.adapters.models.watch import standing_in
 from finch_devkit.testing.model.script import Model
 from tests.models.calling import PRICES, ask
 

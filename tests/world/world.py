@@ -47,13 +47,18 @@ class Reply(NamedTuple):
 
 
 class World:
-    """With `eager`, callbacks go out between any two calls of the worker, as they can on AWS."""
+    """With `eager`, callbacks go out between any two calls of the worker, as they can on AWS.
 
-    def __init__(self, agent=None, wire="finch_v2", eager=True):
+    There is one thread, so `run` cannot return while a worker waits in place. With `wait_seconds`, the buyer
+    therefore acts in `meanwhile`, which is called again and again during such a wait.
+    """
+
+    def __init__(self, agent=None, wire="finch_v2", eager=True, wait_seconds=0):
         self.agent, self.eager, self.clock = agent, eager, VirtualClock()
         self.settings = Settings(
             Wire(wire), "table", "bucket", "keyring", "machine", "secrets", "", 86400, 29, "None", "", None
-        )
+        )._replace(wait_seconds=wait_seconds)
+        self.meanwhile = lambda: None
         self.finch, self.machine = Finch(self.clock, wire, KEY_ID), Machine(self.clock, self._invoke_state)
         self.aws, self.calls, self.crashes, self.denied = shared_clients(), [], [], set()
         self._hooks, self.processes, self._stack = [], [], ExitStack()
@@ -118,6 +123,14 @@ class World:
                 struck.append(call)
                 return act(call, perform)
         return perform()
+
+    def pace(self, seconds):
+        """A worker waits in place, and the rest of the world goes on."""
+        self.clock.sleep(seconds)
+        while self._step("callback", self.clock.now()):
+            pass
+        contextvars.Context().run(self.meanwhile)
+        return 0
 
     # Lambda and Step Functions
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from finch_agent.sdk.replay.ports import FINISHED
+from finch_agent.durable.ports import FINISHED
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.console.feed import Item
 from finch_devkit.operate.orders.steps import Step

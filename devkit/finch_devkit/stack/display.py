@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from finch_agent.sandbox.messages import SINGLE_USE
+from finch_agent.events import Event
 from finch_devkit.stack.gateway import Exchange
 from finch_devkit.stack.logs import Record
 
@@ -64,7 +64,7 @@ class Display:
 def is_noise(record: Record) -> bool:
     """A metric, what the request's own line is about to say, or what `dev` said as it loaded the agent."""
     entry = record.json or {}
-    return "_aws" in entry or entry.get("message") in ("replied", SINGLE_USE)
+    return "_aws" in entry or Event.of(entry) in (Event.REPLIED, Event.IMPORT_REPEATED)
 
 
 def structured(record: Record) -> dict[str, Any]:

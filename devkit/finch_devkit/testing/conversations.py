@@ -8,9 +8,9 @@ from finch_agent.protocol.conversation import read_conversation
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.errors import Fail
+from finch_agent.errors import Fail
 from finch_agent.sdk.execute import run_turn
-from finch_agent.sdk.replay.outcomes import Asked, Completed, Failed, TimedOut
+from finch_agent.durable.outcomes import Asked, Completed, Failed, TimedOut
 from finch_devkit.testing import orders
 from finch_devkit.testing.limits import limited
 from finch_devkit.testing.memory import Memory
@@ -46,11 +46,11 @@ class Chat(Sequel):
         memory.inputs, memory.remembered = dict(self.files), self.remembered
         content = orders.content(parts, memory)
         history = (*self.history, {"role": "user", "content": content})[-MAX_MESSAGES:]
-        dispatch = orders.dispatch(Mode.CONVERSATION, content, self.terms, memory.now, self.invocation_id)
+        dispatch = orders.dispatch(Mode.CONVERSATION, content, self.terms, memory.time, self.invocation_id)
         past = {"conversation_id": self.conversation_id, "messages": list(history)}
         conversation = read_conversation({"conversation": past, "input": {"content": content}})
-        seconds = dispatch.deadline - memory.now
-        outcome = limited(seconds, lambda: run_turn(self.agent, dispatch, conversation, memory.host))
+        seconds = dispatch.deadline - memory.time
+        outcome = limited(seconds, lambda: run_turn(self.agent, dispatch, conversation, memory))
         if isinstance(outcome, Completed | Failed | Asked):
             chat = replace(self, files=memory.inputs, remembered=memory.remembered)
             return Result(**describe(outcome, memory), _sequel=chat._after(history, outcome))

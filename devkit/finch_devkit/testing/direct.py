@@ -6,12 +6,13 @@ from typing import Any
 
 from finch_agent.protocol.documents import encode
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.direct_request import DirectRequest, run_direct
-from finch_agent.sdk.errors import Fail
-from finch_agent.sdk.replay.outcomes import Refused, Served, TimedOut
+from finch_agent.sdk.direct.request import DirectRequest, run_direct
+from finch_agent.errors import Fail
+from finch_agent.durable.outcomes import Refused, Served, TimedOut
 from finch_devkit.problem import Problem
 from finch_devkit.testing.conversations import too_late
 from finch_devkit.testing.limits import limited
+from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.result import Result
 
 
@@ -20,7 +21,7 @@ def call_direct(agent: Agent, data: Any, method: str, seconds: float, preflight:
     if agent._direct:
         _ = agent._direct.input.contract  # now, so that jsonschema's import is not timed as part of the call
     request = DirectRequest(preflight, _as_sent(data, method), time.time() + seconds)
-    match limited(seconds, lambda: run_direct(agent, request)):
+    match limited(seconds, lambda: run_direct(agent, request, Memory())):
         case Served(body):
             return Result("completed", data=json.loads(body))
         case Refused(500, _, message, cause):

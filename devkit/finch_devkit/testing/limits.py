@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from finch_agent.alarm import TimeUp, within
-from finch_agent.sdk.replay.outcomes import TimedOut
+from finch_agent.durable.outcomes import TimedOut
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics
 
+from finch_agent.events import Event
 from finch_agent.redaction import Secrets
 
 logger = Logger(location=None, utc=True, log_record_order=["level", "message"])
@@ -23,6 +24,15 @@ hide, mask, redact = _secrets.add, _secrets.mask, _secrets.for_log
 
 
 ids: dict[str, object] = {}  # those of this invocation, which each of its lines carries
+
+
+def _name_event(record: logging.LogRecord) -> bool:
+    if isinstance(record.msg, Event):
+        record.event = record.msg.name.lower()
+    return True
+
+
+_handler.addFilter(_name_event)
 
 
 class Invocation(Protocol):
@@ -76,7 +86,8 @@ class AgentLog(logging.Handler):
             level = record.levelno // 10 * 10
             write = {logging.INFO: logger.info, logging.WARNING: logger.warning}.get(level)
             write = write or (logger.debug if level < logging.INFO else logger.error)
-            write(redact(record.getMessage()), extra={"logger": record.name, **fields})
+            message = record.msg if isinstance(record.msg, Event) else redact(record.getMessage())
+            write(message, extra={"logger": record.name, **fields})
         except Exception:
             self.handleError(record)
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from finch_agent.sdk.models.exchange import Reply, plain_headers
+from finch_agent.adapters.models.exchange import Reply, plain_headers
 from finch_devkit.testing.model.dialects import refusal
 from tests.slow.test_frameworks import AGENT, ANSWER, SECONDS, shop, stage_of  # noqa: F401
 from tests.tools import free_port, installed

@@ -14,9 +14,9 @@ import pytest
 from google import genai
 
 from finch_agent import Agent, ask_buyer
-from finch_agent.sdk.errors import Misuse
-from finch_agent.sdk.models import calls, prices
-from finch_agent.sdk.models.exchange import Reply
+from finch_agent.errors import Misuse
+from finch_agent.adapters.models import calls, prices
+from finch_agent.adapters.models.exchange import Reply
 from tests.docs.pages import tokens
 from tests.models.calling import everything_in, rows
 from tests.models.server import KEY, serving

@@ -7,9 +7,9 @@ from typing import Any
 
 from finch_agent.protocol.content import read_content
 from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
-from finch_agent.sdk.models.records import load_reply, load_request
-from finch_agent.sdk.replay.exact import TAG
-from finch_agent.sdk.replay.ports import Entry
+from finch_agent.adapters.models.records import load_reply, load_request
+from finch_agent.durable.codecs.exact import TAG
+from finch_agent.durable.ports import Entry
 from finch_devkit.operate.orders.dialogue import Message, read_messages, read_reply
 from finch_devkit.operate.orders.steps import Step
 

@@ -15,10 +15,10 @@ from finch_agent.protocol.content import FilePart, input_parts, read_content
 from finch_agent.protocol.documents import Document
 from finch_agent.redaction import Secrets, redacted
 from finch_agent.sandbox.parent.transfers import FinchTransfers
-from finch_agent.sdk.errors import Fail
-from finch_agent.sdk.models.exchange import Reply
-from finch_agent.sdk.models.records import load_reply, load_request
-from finch_agent.sdk.replay.exact import TAG
+from finch_agent.errors import Fail
+from finch_agent.adapters.models.exchange import Reply
+from finch_agent.adapters.models.records import load_reply, load_request
+from finch_agent.durable.codecs.exact import TAG
 from finch_agent.storage.aws import Unavailable
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.deployment import Deployment

@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 
 from finch_agent.protocol.dispatch import Dispatch, read_dispatch
 from finch_agent.protocol.documents import Document
-from finch_agent.sdk.replay.ports import Entry
+from finch_agent.durable.ports import Entry
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.journal import Row
 from finch_agent.storage.task_record import TaskRecord

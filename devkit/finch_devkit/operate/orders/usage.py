@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from finch_agent.protocol.documents import Document
-from finch_agent.sdk.models import prices
-from finch_agent.sdk.models.apis import APIS
+from finch_agent.adapters.models import prices
+from finch_agent.adapters.models.apis import APIS
 
 UNPRICED = "Give the model's price with Agent(prices=), or add genai-prices to agent/requirements.in."
 

@@ -11,7 +11,7 @@ because the export took a secret out of it.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from finch_agent.sdk.replay.ports import FINISHED
+from finch_agent.durable.ports import FINISHED
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.folder import Export, Saved
 

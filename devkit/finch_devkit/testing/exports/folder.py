@@ -19,10 +19,10 @@ from finch_agent.protocol.content import read_content
 from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.wire import Mode
-from finch_agent.sdk.models.apis import APIS
-from finch_agent.sdk.models.exchange import Reply, Request
-from finch_agent.sdk.models.records import Recorder
-from finch_agent.sdk.replay.ports import Entry
+from finch_agent.adapters.models.apis import APIS
+from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.records import Recorder
+from finch_agent.durable.ports import Entry
 from finch_devkit.problem import Problem
 
 FORMAT = 1

@@ -21,12 +21,12 @@ from finch_agent.protocol.documents import Document
 from finch_agent.redaction import Secrets, redacted
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.execute import run_task
-from finch_agent.sdk.models.divergence import differences
-from finch_agent.sdk.models.exchange import Reply, Request
-from finch_agent.sdk.models.watch import standing_in
-from finch_agent.sdk.replay.outcomes import Ended, Outcome, Paused, Postponed, crashed
-from finch_agent.sdk.replay.ports import Entry
-from finch_agent.sdk.replay.state import Run
+from finch_agent.adapters.models.divergence import differences
+from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.watch import standing_in
+from finch_agent.durable.outcomes import Ended, Outcome, Paused, Postponed, crashed
+from finch_agent.durable.ports import Entry
+from finch_agent.durable.stopping import Run
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.choosing import choose
 from finch_devkit.testing.exports.folder import Export, Saved, request_from

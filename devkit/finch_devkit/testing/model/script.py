@@ -10,8 +10,8 @@ from typing import Any, Self
 from unittest.mock import patch
 
 from finch_agent.protocol.documents import Document, encode
-from finch_agent.sdk.models.exchange import Reply, Request
-from finch_agent.sdk.models.watch import standing_in
+from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.watch import standing_in
 from finch_devkit.problem import Problem
 from finch_devkit.testing.model.dialects import Answer, ToolCall, refusal, speak
 

@@ -9,7 +9,6 @@ from finch_agent.protocol.dispatch import Dispatch
 
 STILL_STARTING = "The agent was still being imported. Raise MemoryMb, or import less at the top of app.py."
 SILENT = "did not answer in time"
-SINGLE_USE = "the agent is imported again for each order"
 TIME_UP, TASK_ENDED = signal.SIGUSR1, signal.SIGUSR2
 
 
@@ -54,6 +53,7 @@ class RunTask(NamedTuple):
     ended_at: float | None
     worker_ends_at: float
     started_at: float
+    wait_seconds: float
 
 
 class RunDirect(NamedTuple):

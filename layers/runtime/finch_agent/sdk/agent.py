@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from finch_agent.errors import Fail, Misuse, check_name
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.wire import Mode
-from finch_agent.sdk.direct import DirectApi
-from finch_agent.sdk.errors import Fail, Misuse, check_name
+from finch_agent.sdk.direct.api import DirectApi
 
 if TYPE_CHECKING:
-    from finch_agent.sdk.models.spending import Spending
+    from finch_agent.adapters.models.spending import Spending
 
 Handler = Callable[..., Any]
 F = TypeVar("F", bound=Handler)
@@ -62,7 +62,7 @@ class _ForMode:
 def _spending(autosave: bool, budget: float | None) -> "Spending | None":
     if autosave is False and budget is None:
         return None
-    from finch_agent.sdk.models.spending import read_spending
+    from finch_agent.adapters.models.spending import read_spending
 
     return read_spending(autosave, budget)
 
@@ -79,7 +79,7 @@ class Agent:
 
     def __init__(self, *, prices: Mapping[str, tuple[float, float]] | None = None) -> None:
         if prices is not None:
-            from finch_agent.sdk.models.spending import read_prices
+            from finch_agent.adapters.models.spending import read_prices
 
             prices = read_prices(prices)
         self._prices = prices
@@ -153,24 +153,14 @@ class Agent:
         key = _offer_key(offer_id) if _offer_key(offer_id) in kind.handlers else None
         if key not in kind.handlers:
             raise Fail("not_offered", f"This agent has no {mode} handler for the Offer {offer_id}.")
-        if not (spending := self._watching(kind.spending.get(key))):
-            return kind.handlers[key]
-        from finch_agent.sdk.models.watch import watched
+        return self._watched(kind.handlers[key], kind.spending.get(key))
 
-        return partial(watched, kind.handlers[key], spending)
-
-    def _direct_handler(self, handler: Handler) -> Handler:
-        if not (spending := self._watching(self._direct_spending)):
-            return handler
-        from finch_agent.sdk.models.watch import watched_direct
-
-        return partial(watched_direct, handler, spending)
-
-    def _watching(self, own: "Spending | None") -> "Spending | None":
+    def _watched(self, handler: Handler, own: "Spending | None") -> Handler:
         """One word about model calls, anywhere in the agent, has those of every handler metered."""
         kinds = self._modes.values()
         if self._prices is None and not self._direct_spending and not any(kind.spending for kind in kinds):
-            return None
-        from finch_agent.sdk.models.spending import Spending
+            return handler
+        from finch_agent.adapters.models.spending import Spending
+        from finch_agent.adapters.models.watch import watched
 
-        return (own or Spending())._replace(prices=self._prices or {})
+        return partial(watched, handler, (own or Spending())._replace(prices=self._prices or {}))

@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from finch_agent.adapters.files import Files
+from finch_agent.durable.run import Run
 from finch_agent.protocol.artifacts import Outputs
 from finch_agent.protocol.dispatch import Dispatch
-from finch_agent.sdk.attachments import Attachments
 from finch_agent.sdk.files import File
-from finch_agent.sdk.replay.state import Run
 
 if TYPE_CHECKING:
-    from finch_agent.sdk.models.books import Books
+    from finch_agent.adapters.models.meter import Meter
 
 
 class Context:
@@ -31,7 +31,7 @@ class Context:
     """A buyer may be able to set this, so it must never unlock anything."""
     outputs: Outputs
     tmp: Path
-    """The working directory: an empty folder, wiped after this run. Nothing in it survives a pause."""
+    """The working directory: an empty folder, wiped after this run. A replay starts with a new one."""
 
     def __init__(self, dispatch: Dispatch, run: Run, tmp: str) -> None:
         self.text, self.data = dispatch.content.text, dispatch.content.data
@@ -41,33 +41,26 @@ class Context:
         self.deadline = datetime.fromtimestamp(dispatch.deadline, UTC)
         self.contract_test, self.outputs = dispatch.contract_test, dispatch.outputs
         self.tmp, self._run = Path(tmp), run
-        self._attachments = Attachments(run, dispatch, self._checkpoint)
+        self._files, run.context = Files(run, dispatch), self
 
     def attach(self, name: str, content: bytes | str | Path, media_type: str | None = None) -> None:
-        """Deliver a file: bytes, text, or the file at a Path. Each name is delivered once.
+        """Deliver a file: bytes, text, or the file at a Path. It replaces an earlier file of that name.
 
         Raises Fail, naming the limit, when the Offer does not allow the file.
         """
-        self._attachments.attach(name, content, media_type)
+        self._files.attach(name, content, media_type)
 
     @property
     def spent(self) -> float:
         """US dollars so far, for model calls and `spend`. It is the same at this line in every replay."""
-        return self._books.spent
+        return self._meter.spent
 
     def spend(self, usd: float, label: str) -> None:
         """Count a cost that is no model call, such as a search. A replay does not count it again."""
-        self._books.spend(usd, label)
+        self._meter.spend(usd, label)
 
     @cached_property
-    def _books(self) -> "Books":
-        from finch_agent.sdk.models.books import Books
+    def _meter(self) -> "Meter":
+        from finch_agent.adapters.models.meter import Meter
 
-        of_a_task = getattr(self, "_steps", None), getattr(self, "_supervisor", None)
-        return Books(self._run, *of_a_task)
-
-    def _checkpoint(self) -> None:
-        """A turn has no progress and cannot be canceled."""
-
-    def _close(self) -> None:
-        self._run.close()
+        return Meter(self._run)

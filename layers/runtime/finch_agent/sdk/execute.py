@@ -6,16 +6,8 @@ from functools import partial
 from typing import Any
 
 from finch_agent.alarm import ran_out
-from finch_agent.protocol.conversation import Conversation
-from finch_agent.protocol.dispatch import Dispatch
-from finch_agent.protocol.documents import MAX_RESULT_BYTES, MIB, Document, encode, size
-from finch_agent.protocol.wire import Mode
-from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.context import Context
-from finch_agent.sdk.errors import Busy, Canceled, Fail, Misuse
-from finch_agent.sdk.questions import Ask
-from finch_agent.sdk.replay.handlers import call, own_folder
-from finch_agent.sdk.replay.outcomes import (
+from finch_agent.durable.handlers import call, own_folder
+from finch_agent.durable.outcomes import (
     Asked,
     Completed,
     Ended,
@@ -27,8 +19,17 @@ from finch_agent.sdk.replay.outcomes import (
     leaves,
     stop_for,
 )
-from finch_agent.sdk.replay.ports import Host, Supervisor
-from finch_agent.sdk.replay.state import Run
+from finch_agent.durable.ports import Host
+from finch_agent.durable.run import Run
+from finch_agent.errors import Busy, Canceled, Fail, Misuse
+from finch_agent.protocol.artifacts import Artifact
+from finch_agent.protocol.conversation import Conversation
+from finch_agent.protocol.dispatch import Dispatch
+from finch_agent.protocol.documents import MAX_RESULT_BYTES, MIB, Document, encode, size
+from finch_agent.protocol.wire import Mode
+from finch_agent.sdk.agent import Agent
+from finch_agent.sdk.context import Context
+from finch_agent.sdk.questions import Ask
 from finch_agent.sdk.task import Task
 from finch_agent.sdk.turn import Turn
 
@@ -36,31 +37,39 @@ MAX_ESCAPED_BYTES = 5 * MIB  # Lambda returns at most 6 MiB
 
 
 def run_turn(agent: Agent, dispatch: Dispatch, conversation: Conversation, host: Host) -> Outcome:
+    run = Run(host, dispatch.deadline)
+
     def work() -> Outcome:
-        result = call(agent._handler(dispatch.mode, dispatch.offer_id), turn, run=turn._run)
-        if turn._run.stop:
-            turn._run.halt(turn._run.stop)
+        result = call(agent._handler(dispatch.mode, dispatch.offer_id), turn, run=run)
+        run.refuse_if_stopping()
         return Asked(result.questions) if isinstance(result, Ask) else _completion(turn, dispatch, result)
 
+    def remember() -> Outcome:
+        if data := turn._dump_memory():
+            host.remember(data)
+        return outcome
+
     with own_folder() as tmp:
-        turn = Turn(dispatch, Run(host, dispatch.deadline), tmp, conversation)
-        return turn._remember(_conclude(turn, dispatch, work, conversation.may_ask))
+        turn = Turn(dispatch, run, tmp, conversation)
+        outcome = _conclude(turn, dispatch, work, conversation.may_ask)
+    return _attempt(run, remember) if isinstance(outcome, Completed | Asked) else outcome
 
 
-def run_task(
-    agent: Agent, dispatch: Dispatch, host: Host, supervisor: Supervisor, cancel_at: str | None = None
-) -> Outcome:
-    run = Run(host, dispatch.deadline, supervisor)
-    returned_unaware = False  # then a Canceled that is raised in a late upload reaches none of its code
+def run_task(agent: Agent, dispatch: Dispatch, host: Host, cancel_at: str | None = None) -> Outcome:
+    run = Run(host, dispatch.deadline, durable=True)
+    run.cancel_at = cancel_at
+    skipped, returned_unaware = False, False  # then a Canceled in an upload reaches none of the agent's code
 
     def work() -> Outcome:
-        nonlocal returned_unaware
-        with run.noting():
-            _ = run.unreplayed  # now, so that an interruption knows whether there is any
+        nonlocal skipped, returned_unaware
+        task._files.open()
+        if skipped := task._files.is_settled and not run.ended:
+            completed = _delivered(task, None)
+            return Ended() if run.ended else completed
         try:
             result = call(agent._handler(dispatch.mode, dispatch.offer_id), task, run=run)
         except Busy as busy:
-            task._steps.reopen(busy)
+            run.reopen(busy)
             run.halt(stop_for(busy) or crashed(busy))
         finally:
             run.wait_for_threads()
@@ -71,18 +80,20 @@ def run_task(
             run.halt(run.stop)
         if isinstance(result, Ask):
             raise Misuse("Only a conversation returns Ask. In a task, call task.ask(...).")
-        task._steps.check_awaited()
+        for name, _ in run.unawaited.values():  # or the buyer would pay for "<coroutine object>"
+            raise Misuse(
+                f"The step {name!r} is async but was never awaited. "
+                "Make the handler `async def`, and write `await task.step(...)`."
+            )
         completed = _completion(task, dispatch, result)
         return Ended() if run.ended else completed
 
     with own_folder() as tmp:
-        task = Task(dispatch, run, tmp, supervisor)
-        task._steps.cancel_at = cancel_at
-        outcome = _conclude(task, dispatch, work)
+        outcome = _conclude(task := Task(dispatch, run, tmp), dispatch, work)
     unaware = returned_unaware or not run.told
-    if isinstance(outcome, Ended) and unaware and task._steps.last and not cancel_at:
-        # The cancel came in the last step or after it, so no call raised it. Replay, and raise it there.
-        return run_task(agent, dispatch, host, supervisor, task._steps.last)
+    if isinstance(outcome, Ended) and (skipped or (unaware and run.last and not cancel_at)):
+        # The cancel came in the last call or after it, so none raised it. Replay, and raise it there.
+        return run_task(agent, dispatch, host, run.last)
     return outcome
 
 
@@ -91,17 +102,20 @@ def _conclude(
 ) -> Outcome:
     run = context._run
     try:
-        with run.serving(context):
+        with run.serving():
             outcome = _attempt(run, work)
         if isinstance(run.stop, Ended):
             return Ended(_clean_up_error(outcome))
+        run.divergence.report()
         outcome = run.stop or outcome
         if isinstance(outcome, Asked) and (dispatch.contract_test or not may_ask):
             run.stop = None
             outcome = _attempt(run, partial(_unanswered, context, dispatch, outcome.questions))
         return outcome
     finally:
-        context._close()
+        for _, coroutine in run.unawaited.values():
+            coroutine.close()  # a pause came first, so Python has nothing to warn of
+        run.close()
 
 
 def _clean_up_error(outcome: Outcome) -> BaseException | None:
@@ -129,13 +143,15 @@ def _attempt(run: Run, work: Callable[[], Outcome]) -> Outcome:
 
 def _unanswered(context: Context, dispatch: Dispatch, questions: dict[str, str]) -> Outcome:
     text = "\n".join(questions.values())
-    if dispatch.outputs.min_items > len(_reports(context)):
+    if dispatch.outputs.min_items > len(context._files.artifacts()):
         raise Fail("input_needed", text)
     return _completion(context, dispatch, text)
 
 
 def _completion(context: Context, dispatch: Dispatch, result: Any) -> Completed:
-    artifacts, parts = _reports(context), _parts(result)
+    if isinstance(context, Turn) and context._run.files:  # otherwise its journal is not worth a read
+        context._files.open()
+    artifacts, parts = context._files.artifacts(), _parts(result)
     if len(artifacts) < (wanted := dispatch.outputs.min_items):
         raise Fail(
             "output_rejected", f"This Offer needs {wanted} file(s), but the agent attached {len(artifacts)}."
@@ -143,15 +159,19 @@ def _completion(context: Context, dispatch: Dispatch, result: Any) -> Completed:
     if not parts and not artifacts:
         raise Fail("output_rejected", "The agent gave no message and no file.")
     if not parts and dispatch.mode is not Mode.GENERATION:  # only a generation may lack a message
-        parts = _parts(", ".join(artifact["filename"] for artifact in artifacts))
-    return Completed(parts, artifacts)
+        parts = _parts(", ".join(artifact.filename for artifact in artifacts.values()))
+    if not artifacts:
+        return Completed(parts, [])
+    memory = context._dump_memory() if isinstance(context, Turn) else None
+    return _delivered(context, {"parts": parts, "artifacts": artifacts, "memory": memory and memory.decode()})
 
 
-def _reports(context: Context) -> list[Document]:
-    # A turn that attached nothing has no journal worth a read.
-    if isinstance(context, Turn) and "saved" not in vars(context._run):
-        return []
-    return context._attachments.deliver()
+def _delivered(context: Context, reply: Document | None) -> Completed:
+    """An earlier try's reply may stand in place of this one, and a turn's memory goes with it."""
+    reply = context._files.deliver(reply)
+    if isinstance(context, Turn) and reply["memory"]:
+        context.memory = json.loads(reply["memory"])
+    return Completed(reply["parts"], [Artifact(*each).report() for each in reply["artifacts"].values()])
 
 
 def _parts(result: Any) -> list[Document]:

@@ -4,9 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
+from finch_agent.durable.run import Run
+from finch_agent.errors import Fail
 from finch_agent.protocol.content import FilePart
-from finch_agent.sdk.errors import Fail
-from finch_agent.sdk.replay.state import Run
 
 
 class File:
@@ -18,8 +18,8 @@ class File:
         self.size = part.size
 
     def read(self) -> bytes:
-        with tempfile.NamedTemporaryFile() as sink, self._run.call():
-            self._run.host.transfers.download(self._part, Path(sink.name))
+        with tempfile.NamedTemporaryFile() as sink:
+            self._download(Path(sink.name))
             return sink.read()
 
     def text(self, encoding: str = "utf-8-sig") -> str:
@@ -39,11 +39,15 @@ class File:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{os.urandom(8).hex()}.part")
         try:
-            with self._run.call():
-                self._run.host.transfers.download(self._part, partial.absolute())
+            self._download(partial.absolute())
             return partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+    def _download(self, sink: Path) -> None:
+        self._run.refuse_if_stopping()
+        with self._run.noting():
+            self._run.host.download(self._part, sink)
 
     def __repr__(self) -> str:
         return f"<File {self.media_type}, {self.size} bytes>"

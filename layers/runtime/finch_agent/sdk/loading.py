@@ -5,8 +5,8 @@ import json
 import traceback
 from typing import Any, NamedTuple
 
+from finch_agent.errors import Misuse
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.errors import Misuse
 
 
 class Description(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from finch_agent.errors import Misuse, check_name
 from finch_agent.protocol.documents import MAX_RESULT_BYTES, size
-from finch_agent.sdk.errors import Misuse, check_name
 from finch_agent.sdk.files import File
 
 MAX_QUESTIONS = 20

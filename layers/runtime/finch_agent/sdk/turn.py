@@ -4,14 +4,13 @@ import json
 import threading
 from typing import Any
 
+from finch_agent.durable.run import Run
+from finch_agent.errors import Fail, Misuse
 from finch_agent.protocol.conversation import Conversation
 from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import MIB, compact
 from finch_agent.sdk.context import Context
-from finch_agent.sdk.errors import Fail, Misuse
 from finch_agent.sdk.files import File
-from finch_agent.sdk.replay.outcomes import Asked, Completed, Outcome, crashed, failed
-from finch_agent.sdk.replay.state import Run
 
 MAX_MEMORY_BYTES = 4 * MIB
 
@@ -29,8 +28,7 @@ class Turn(Context):
         super().__init__(dispatch, run, tmp)
         self.messages, self.conversation_id = conversation.messages, conversation.conversation_id
         self.earlier_files = [File(part, run) for part in conversation.earlier_files]
-        assert run.host.memories
-        self._memories, self._recalling = run.host.memories, threading.Lock()
+        self._recalling = threading.Lock()
         self._memory: dict[str, Any] | None = None
 
     @property
@@ -38,8 +36,9 @@ class Turn(Context):
         """JSON values that the next turn of this conversation will find. A failed turn changes nothing."""
         with self._recalling:
             if self._memory is None:
-                with self._run.call():
-                    self._memory = json.loads(self._memories.recall())
+                self._run.refuse_if_stopping()
+                with self._run.noting():
+                    self._memory = json.loads(self._run.host.recall())
             return self._memory
 
     @memory.setter
@@ -49,20 +48,19 @@ class Turn(Context):
         _ = self.memory  # to wait for any other turn that is using it
         self._memory = value
 
-    def _remember(self, outcome: Outcome) -> Outcome:
+    def _dump_memory(self) -> bytes | None:
         """Once the handler has ended. The turn fails if its memory cannot be kept."""
-        if self._memory is None or not isinstance(outcome, Completed | Asked):
-            return outcome
+        if self._memory is None:
+            return None
         try:
             data = compact(self._memory)
             _check_keys(self._memory)
         except (TypeError, ValueError, RecursionError) as error:
-            return crashed(Misuse(f"turn.memory cannot be saved ({error}). Keep only JSON values in it."))
+            raise Misuse(f"turn.memory cannot be saved ({error}). Keep only JSON values in it.") from None
         if len(data) > MAX_MEMORY_BYTES:
             need = f"This conversation needs {len(data):,} bytes of memory, but the limit is 4 MiB."
-            return failed(Fail("memory_full", f"{need} Please start a new one."))
-        self._memories.remember(data)
-        return outcome
+            raise Fail("memory_full", f"{need} Please start a new one.")
+        return data
 
 
 def _check_keys(value: object) -> None:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from finch_agent.storage.invocations import Invocations
     from finch_agent.storage.table import Table
     from finch_agent.storage.tasks import Tasks
-    from finch_agent.storage.warm import Warm
 
 
 class LambdaContext(Protocol):
@@ -56,12 +55,6 @@ class Backend:
         from finch_agent.storage.invocations import Invocations
 
         return Invocations(self.table)
-
-    @cached_property
-    def warm(self) -> "Warm":
-        from finch_agent.storage.warm import Warm
-
-        return Warm()
 
     @cached_property
     def outbound(self) -> "Outbound":

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Mapping
 
 from finch_agent.clock import Clock
+from finch_agent.durable.outcomes import TimedOut
+from finch_agent.events import Event
 from finch_agent.protocol.documents import encode
 from finch_agent.protocol.refusals import unavailable
 from finch_agent.sandbox.messages import SILENT, CheckHealth, Killed, Starting, Unloaded
 from finch_agent.sandbox.parent.process import AgentProcess
-from finch_agent.sdk.replay.outcomes import TimedOut
 from finch_agent.storage.aws import Unavailable
 from finch_agent.telemetry import describe, logger
 
@@ -64,7 +65,7 @@ class Readiness:
         if found is None or self._excused:
             # The start took the probes' time too, and their CPU. No verdict is kept, so it gets more.
             self._faults = {name: fault for name, fault in self._faults.items() if fault != SILENT}
-            logger.warning("the agent is still starting, so its own checks have no verdict")
+            logger.warning(Event.AGENT_STARTING)
         else:
             self._good_until = self._clock.now() + (DOWN_SECONDS if self._faults else READY_SECONDS)
 

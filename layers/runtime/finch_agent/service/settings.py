@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     direct_auth: str
     direct_header: str
     local_endpoint: str | None
+    wait_seconds: float = 0  # only the worker has it
     code: str = LOCAL_CODE  # the worker's alias, which names the layers that it runs
 
     @property
@@ -43,6 +44,7 @@ def read_settings(variables: Mapping[str, str]) -> Settings:
         direct_auth=variables["FINCH_DIRECT_AUTH"],
         direct_header=variables["FINCH_DIRECT_HEADER"],
         local_endpoint=variables["FINCH_LOCAL_AWS_ENDPOINT"] or None,
+        wait_seconds=float(variables.get("FINCH_WAIT_SECONDS", 0)),
         code=LOCAL_CODE
         if variables["FINCH_LOCAL_AWS_ENDPOINT"]
         else _code(variables.get("FINCH_LAYERS", "")),

@@ -17,7 +17,7 @@ IMPORT_WAIT_SECONDS = 3
 SHARED = (
     "finch_agent.sandbox.messages",
     "finch_agent.sandbox.parent.links",
-    "finch_agent.sdk.replay.outcomes",
+    "finch_agent.durable.outcomes",
     # An agent may use these after importing only their package, which works wherever botocore is loaded.
     *("concurrent.futures", "html.parser", "urllib.request", "xml.etree.ElementTree"),
     *("importlib.metadata", "importlib.resources", "importlib.util"),

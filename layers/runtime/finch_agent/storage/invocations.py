@@ -6,8 +6,9 @@ from typing import Self
 from pynamodb.attributes import BooleanAttribute, NumberAttribute, UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
+from finch_agent.durable.row import Row
 from finch_agent.storage.aws import Unavailable
-from finch_agent.storage.journal import Journal, Row
+from finch_agent.storage.journal import Journal
 from finch_agent.storage.payloads import Stored
 from finch_agent.storage.record import Key, PayloadAttribute, Record, Write, optional, vacant
 from finch_agent.storage.table import Table

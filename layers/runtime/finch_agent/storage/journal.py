@@ -1,24 +1,20 @@
-"""What a call has already done: steps, answers and pinned files, each an item beside its owner."""
+"""A call's rows, each an item beside its owner.
+
+Most are written by themselves, since transactions on the owner's item would cancel each other. So a replaced
+run may still write one. That does no harm: a finished row is never overwritten, and whoever comes second takes
+the first one's result. Only an effect must not start unless its run is the newest, so that is a transaction.
+"""
 
 import hashlib
 import json
 from collections.abc import Callable
-from typing import NamedTuple
 
-from pynamodb.attributes import BinaryAttribute, NumberAttribute
+from pynamodb.attributes import BinaryAttribute, BooleanAttribute, NumberAttribute
 
-from finch_agent.protocol.documents import Document, encode
-from finch_agent.storage.payloads import Stored
+from finch_agent.durable.row import Row
+from finch_agent.protocol.documents import encode
 from finch_agent.storage.record import Key, PayloadAttribute, Record, Write, optional
-from finch_agent.storage.table import Table
-
-
-class Row(NamedTuple):
-    name: str
-    facts: Document
-    value: Stored = b""
-    question: Stored | None = None  # of an answer: the detail of the event that asked
-    saved_at: float = 0  # filled in by a read
+from finch_agent.storage.table import Conflict, Table
 
 
 class RowRecord(Record):
@@ -27,15 +23,20 @@ class RowRecord(Record):
     # Both are JSON, which can carry any string that an agent makes up.
     name = BinaryAttribute(legacy_encoding=False)
     facts = BinaryAttribute(legacy_encoding=False)
+    finished = optional(BooleanAttribute())
     value = PayloadAttribute()
     question = optional(PayloadAttribute())
     saved_at = NumberAttribute()
+
+    def row(self) -> Row:
+        row = Row.read(json.loads(self.name), json.loads(self.facts))
+        return row._replace(value=self.value, question=self.question, saved_at=self.saved_at)
 
 
 class Journal:
     """The rows of one task, or of one round of a conversation, as one run of the agent may use them.
 
-    `Tasks.journal` and `Invocations.journal` make one. `fence` is given `new_step` and `live`, as `save` is,
+    `Tasks.journal` and `Invocations.journal` make one. `fence` is given `progress` and `live`, as `save` is,
     and returns the write that fails unless that run still holds the call.
     """
 
@@ -46,27 +47,39 @@ class Journal:
 
     def read(self) -> list[Row]:
         """In no useful order."""
-        return [
-            Row(json.loads(each.name), json.loads(each.facts), each.value, each.question, each.saved_at)
-            for each in self._table.query(RowRecord, self._owner.pk, self._prefix)
-        ]
+        return [each.row() for each in self._table.query(RowRecord, self._owner.pk, self._prefix)]
 
-    def save(self, row: Row, new_step: bool = False, live: bool = False) -> None:
-        """Add or replace a row. Safe to repeat. Raises Conflict once another run has the call.
+    def get(self, key: str) -> Row | None:
+        record = self._table.get(RowRecord, self._key(key))
+        return record.row() if record else None
 
-        A `new_step` shows that a task is getting on. With `live`, a task that has ended is a Conflict too.
+    def save(self, row: Row, fenced: bool = False, progress: bool = False, live: bool = False) -> Row | None:
+        """Safe to repeat. Returns the finished row that was there first, if there was one.
+
+        If it is `fenced`, raises Conflict once another run has the call, or with `live` once the task has ended.
+        Then `progress` shows that the task is getting on, and an unfinished row reopens a finished one.
         """
-        self._table.transact(self._fence(new_step, live), self.unfenced(row))
+        replaces = fenced and not row.finished
+        write = self.record(row).rewrite(None if replaces else RowRecord.finished.does_not_exist())
+        try:
+            self._table.transact(self._fence(progress, live), write) if fenced else self._table.write(write)
+        except Conflict:
+            if replaces or not ((winner := self.get(row.key)) and winner.finished):
+                raise
+            return winner
+        return None
 
-    def unfenced(self, row: Row) -> Write:
-        """For a transaction that has a condition of its own."""
-        name = encode(row.name)
+    def record(self, row: Row) -> RowRecord:
         return RowRecord.at(
-            Key(self._owner.pk, self._prefix + hashlib.sha256(name).hexdigest()[:32]),
-            name=name,
-            facts=encode(row.facts),
+            self._key(row.key),
+            name=encode(row.key),
+            facts=encode(row.facts()),
+            finished=row.finished or None,
             value=row.value,
             question=row.question,
             saved_at=self._table.clock.now(),
             expires_at=self._owner.expires_at,
-        ).rewrite()
+        )
+
+    def _key(self, key: str) -> Key:
+        return Key(self._owner.pk, self._prefix + hashlib.sha256(encode(key)).hexdigest()[:32])

@@ -53,6 +53,8 @@ class TaskRecord(Record):
     sequence = integer(default=1)
     write_id = UnicodeAttribute(default="")
     question = optional(UnicodeAttribute())  # the journal name of the open question
+    asked = optional(UnicodeAttribute())  # that of the latest question, even once it is answered
+    answer_by = optional(NumberAttribute())  # when that one times out
     ended_at = optional(NumberAttribute())
     cause = optional(UnicodeAttribute())  # why it failed, for the operator
 
@@ -70,7 +72,7 @@ class TaskRecord(Record):
     code = optional(UnicodeAttribute())  # the alias of the worker that first ran its handler
     fence = integer(default=0)
     run_id = optional(UnicodeAttribute())  # set from the start of a run until its clean exit
-    stalls = integer(default=0)  # runs in a row with no clean exit and no new step
+    stalls = integer(default=0)  # runs in a row with no clean exit and no progress
     retries = integer(default=0)  # runs in a row that were put off
     unloaded_since = optional(NumberAttribute())  # when its agent first failed to import
     cleaned = BooleanAttribute(default=False)  # the agent has been told of the cancel or expiry

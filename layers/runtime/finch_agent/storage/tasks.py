@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 from pynamodb.expressions.condition import Condition
 
+from finch_agent.durable.row import Row
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.lifecycle import Status, check_transition
 from finch_agent.storage.aws import Unavailable
-from finch_agent.storage.journal import Journal, Row
+from finch_agent.storage.journal import Journal
 from finch_agent.storage.payloads import INLINE_BYTES, Payloads, Stored
 from finch_agent.storage.record import Count, Key, PayloadAttribute, Record, Write
 from finch_agent.storage.table import Conflict, R, Table
@@ -65,8 +66,8 @@ class Tasks:
     def journal(self, task: TaskRecord) -> Journal:
         """The task's rows. They can be saved for as long as the run that `task` shows is the current one."""
 
-        def fence(new_step: bool, live: bool) -> Write:
-            values = {"run_id": task.run_id} | ({"stalls": 0, "retries": 0} if new_step else {})
+        def fence(progress: bool, live: bool) -> Write:
+            values = {"run_id": task.run_id} | ({"stalls": 0, "retries": 0} if progress else {})
             ours = (TaskRecord.fence == task.fence) & TaskRecord.run_id.exists()
             return task.amend(values, ours & TaskRecord.ended_at.does_not_exist() if live else ours)
 
@@ -74,9 +75,11 @@ class Tasks:
 
     def answer(self, task: TaskRecord, content: Stored | None) -> Write:
         """For a Change's `also`: the answer to the open question or, with no content, its timeout."""
-        facts = {"state": "done", "timed_out": content is None, "run": task.fence}
-        return self.journal(task).unfenced(
-            Row(str(task.question), facts, content or b"[]", task.latest.detail)
+        row = Row.read(str(task.question), {"state": "done", "timed_out": content is None, "run": task.fence})
+        return (
+            self.journal(task)
+            .record(row._replace(value=content or b"[]", question=task.latest.detail))
+            .rewrite()
         )
 
     def apply(self, task: TaskRecord, change: Change, now: float) -> tuple[TaskRecord, bool]:

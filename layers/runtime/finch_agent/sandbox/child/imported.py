@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from finch_agent import telemetry
+from finch_agent.durable.outcomes import Postponed
 from finch_agent.sandbox import forks
 from finch_agent.sandbox.child import farewell, order, packages, tls
 from finch_agent.sandbox.child.folders import Changed, Folders, on_lambda
@@ -21,7 +22,6 @@ from finch_agent.sandbox.child.obstacles import Obstacles
 from finch_agent.sandbox.messages import Imported, Load, Spoiled, Tidy, Unloaded
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import import_trace, load_agent, read_settings
-from finch_agent.sdk.replay.outcomes import Postponed
 
 SETTLE_TRIES = 20  # a pool's thread is still winding up a job just after its result is known
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from finch_agent import telemetry
 from finch_agent.alarm import TimeUp, ran_out
+from finch_agent.durable.outcomes import TimedOut
+from finch_agent.durable.run import Run
 from finch_agent.sandbox.channel import Channel
 from finch_agent.sandbox.child import farewell
 from finch_agent.sandbox.child.lessons import Lesson
@@ -16,8 +18,6 @@ from finch_agent.sandbox.child.remote import Lines, Remote
 from finch_agent.sandbox.forks import flush_streams
 from finch_agent.sandbox.messages import TASK_ENDED, TIME_UP, CheckHealth, Job, Killed
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.replay.outcomes import TimedOut
-from finch_agent.sdk.replay.state import Run
 
 
 def connect(line: int, bell: int) -> tuple[Channel, socket.socket]:

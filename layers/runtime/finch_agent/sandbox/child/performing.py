@@ -7,14 +7,14 @@ from typing import Any
 
 from finch_agent import telemetry
 from finch_agent.alarm import ran_out
+from finch_agent.durable.handlers import call, own_folder
+from finch_agent.errors import Misuse
 from finch_agent.sandbox.child.remote import Remote
 from finch_agent.sandbox.messages import SILENT, CheckHealth, Job, RunDirect, RunTask, RunTurn
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.direct_request import NOT_OFFERED, DirectRequest, run_direct
-from finch_agent.sdk.errors import Misuse
+from finch_agent.sdk.direct.request import NOT_OFFERED, DirectRequest, run_direct
 from finch_agent.sdk.execute import run_task, run_turn
 from finch_agent.sdk.loading import describe
-from finch_agent.sdk.replay.handlers import call, own_folder
 
 NO_HANDLER = "agent/app.py has no handler. Decorate one, such as with @agent.conversation."
 
@@ -29,12 +29,12 @@ def perform(agent: Agent, job: Job, remote: Remote) -> Any:
 def _perform(agent: Agent, job: Job, remote: Remote) -> Any:
     match job:
         case RunTurn(dispatch, conversation):
-            return run_turn(agent, dispatch, conversation, remote.host)
-        case RunTask(dispatch, ended_at, worker_ends_at, started_at):
-            remote.ended_at, remote.worker_ends_at, remote.started_at = ended_at, worker_ends_at, started_at
-            return run_task(agent, dispatch, remote.host, remote)
+            return run_turn(agent, dispatch, conversation, remote)
+        case RunTask(dispatch):
+            _, remote.ended_at, remote.worker_ends_at, remote.started_at, remote.wait_seconds = job
+            return run_task(agent, dispatch, remote)
         case RunDirect(preflight, given, deadline):
-            return run_direct(agent, DirectRequest(preflight, given, deadline))
+            return run_direct(agent, DirectRequest(preflight, given, deadline), remote)
         case CheckHealth(direct):
             return _faults(agent, direct)
     try:

@@ -5,22 +5,23 @@ and tries again until `until`, with the step still alive. Only then is the run p
 agent's `except Exception` cannot hide.
 """
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from finch_agent.clock import Clock
+from finch_agent.durable.outcomes import Overtaken, Pause, Postponed
+from finch_agent.durable.row import Row
+from finch_agent.errors import Fail
 from finch_agent.protocol.artifacts import Artifact, Slot
 from finch_agent.protocol.content import FilePart
-from finch_agent.protocol.documents import Document
-from finch_agent.sdk.errors import Fail
-from finch_agent.sdk.replay.outcomes import Overtaken, Pause, Postponed
 from finch_agent.storage.aws import Unavailable, persist
-from finch_agent.storage.journal import Journal, Row
+from finch_agent.storage.journal import Journal
 from finch_agent.storage.payloads import Payloads, Stored
 from finch_agent.storage.table import Conflict
-from finch_agent.telemetry import describe, logger, redact
+from finch_agent.telemetry import describe, redact
 
 if TYPE_CHECKING:
     from finch_agent.sandbox.parent.transfers import FinchTransfers
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_SHOWN_LENGTH = 500  # of what a row tells the operator about its step
-UPLOAD_SECONDS = 2  # of failed tries, after which the handler goes on and the upload is left for later
 
 
 class Ports:
@@ -80,16 +80,22 @@ class Ports:
     def watch(self) -> None:
         """Called several times a second while the agent runs."""
 
-    def rows(self) -> list[tuple[str, Document, Stored, Stored | None]]:
-        return [(row.name, row.facts, row.value, row.question) for row in self._outlast(self._read)]
+    def rows(self) -> list[Row]:
+        return self._outlast(self._journal.read)
 
     def load(self, stored: Stored) -> bytes:
         return self._outlast(partial(self._payloads.load, stored))
 
-    def save(self, name: str, facts: Document, value: bytes) -> None:
-        texts = {fact: facts[fact] for fact in ("error", "arguments") if facts.get(fact)}
-        facts = facts | {fact: redact(text)[:MAX_SHOWN_LENGTH] for fact, text in texts.items()}
-        self._store(Row(name, facts, self._outlast(partial(self._payloads.store, value))), value)
+    def save(self, row: Row, fenced: bool, progress: bool) -> Row | str | None:
+        value = (
+            row.value
+            if isinstance(row.value, str)
+            else self._outlast(partial(self._payloads.store, row.value))
+        )
+        error, arguments = (text and redact(text)[:MAX_SHOWN_LENGTH] for text in (row.error, row.arguments))
+        row = row._replace(value=value, error=error, arguments=arguments)
+        winner = self._outlast(partial(self._write, row, fenced, progress))
+        return winner or (value if isinstance(value, str) else None)
 
     def keep(self, sha256: str, source: Path) -> None:
         def attempt() -> None:
@@ -98,44 +104,31 @@ class Ports:
 
         self._outlast(attempt)
 
-    def fetch(self, sha256: str, sink: Path) -> None:
-        def attempt() -> None:
-            with sink.open("wb") as file:
-                self._payloads.download(sha256, file)
-
-        self._outlast(attempt)
-
     def download(self, file: FilePart, sink: Path) -> None:
         self._outlast(partial(self._transfers().download, file, sink))
 
-    def upload(self, slot: Slot, artifact: Artifact, source: Path, tried_before: bool, insist: bool) -> bool:
-        def attempt() -> None:
+    def upload(self, slot: Slot, artifact: Artifact, tried_before: bool) -> None:
+        def fetch() -> None:
+            with path.open("wb") as sink:
+                self._payloads.download(artifact.sha256, sink)
+
+        def send() -> None:
             nonlocal tried_before
             again, tried_before = tried_before, True
-            self._transfers().upload(slot, artifact, source, again)
+            self._transfers().upload(slot, artifact, path, again)
 
-        try:
-            self._outlast(attempt, self._until if insist else self._clock.now() + UPLOAD_SECONDS)
-        except Unavailable as error:
-            if insist:
-                raise
-            logger.warning("an upload is left for later", cause=str(error))
-            return False
-        return True
+        with tempfile.NamedTemporaryFile() as copy:
+            path = Path(copy.name)
+            self._outlast(fetch)
+            self._outlast(send)
 
-    def _read(self) -> list[Row]:
-        return self._journal.read()
+    def _write(self, row: Row, fenced: bool, progress: bool) -> Row | None:
+        return self._journal.save(row, fenced)
 
-    def _store(self, row: Row, value: bytes) -> None:
-        self._outlast(partial(self._write, row))
-
-    def _write(self, row: Row) -> None:
-        self._journal.save(row)
-
-    def _outlast(self, call: Callable[[], T], until: float | None = None) -> T:
+    def _outlast(self, call: Callable[[], T]) -> T:
         def attempt() -> T:
             if self._closed:
                 raise Conflict
             return call()
 
-        return persist(self._clock, attempt, until or self._until)
+        return persist(self._clock, attempt, self._until)

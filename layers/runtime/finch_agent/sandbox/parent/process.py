@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from finch_agent import telemetry
+from finch_agent.durable.outcomes import Postponed
+from finch_agent.events import Event
 from finch_agent.sandbox.messages import (
-    SINGLE_USE,
     CheckHealth,
     Imported,
     Job,
@@ -22,7 +23,6 @@ from finch_agent.sandbox.messages import (
 from finch_agent.sandbox.parent.links import Import, Link
 from finch_agent.sandbox.parent.nursery import Nursery
 from finch_agent.sandbox.parent.watch import Watch
-from finch_agent.sdk.replay.outcomes import Postponed
 from finch_agent.storage.aws import Unavailable
 from finch_agent.storage.secrets import Secret
 
@@ -178,7 +178,7 @@ class AgentProcess:
                 f"waits for an import of its own, which took {answer.seconds:.1f} s. To save that, start it "
                 "inside the handler."
             )
-            telemetry.logger.warning(SINGLE_USE, cause=self.warning)
+            telemetry.logger.warning(Event.IMPORT_REPEATED, cause=self.warning)
 
     def _discard(self) -> int:
         """Returns the imported process's exit code."""

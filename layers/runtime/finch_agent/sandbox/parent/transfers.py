@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from finch_agent.errors import Fail
 from finch_agent.outbound import Outbound, Reply, Unreachable
 from finch_agent.protocol.artifacts import Artifact, Slot
 from finch_agent.protocol.content import FilePart
 from finch_agent.protocol.documents import decode
 from finch_agent.protocol.urls import ForbiddenUrl
 from finch_agent.protocol.wire import Wire
-from finch_agent.sdk.errors import Fail
 from finch_agent.storage.aws import Unavailable
 
 TRANSFER_SECONDS = 240

@@ -11,10 +11,10 @@ import time
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
+from finch_agent.durable.outcomes import TimedOut
 from finch_agent.sandbox.channel import Channel
 from finch_agent.sandbox.messages import TASK_ENDED, TIME_UP, Killed
 from finch_agent.sandbox.parent.links import Link
-from finch_agent.sdk.replay.outcomes import TimedOut
 
 if TYPE_CHECKING:  # a Direct call has no ports, and needs no DynamoDB
     from finch_agent.sandbox.parent.ports import Ports

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from finch_agent.alarm import TimeUp, within
+from finch_agent.events import Event
 from finch_agent.protocol.refusals import Refusal, unavailable
 from finch_agent.service.http.gateway import Request, Response
 from finch_agent.storage.aws import Unavailable
@@ -25,12 +26,12 @@ def reply(
     except Exception as error:
         refusal = Refusal(500, "internal_error", describe(error))
     else:
-        logger.info("replied", status=response.status)
+        logger.info(Event.REPLIED, status=response.status)
         return response
     ours = refusal.status >= 500
     log = logger.error if ours else logger.warning
     log(
-        "refused",
+        Event.REFUSED,
         status=refusal.status,
         code=refusal.code,
         cause=redact(refusal.cause),

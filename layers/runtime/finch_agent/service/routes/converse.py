@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from finch_agent.durable.outcomes import Asked, Completed, Failed, Outcome, Postponed, TimedOut, crashed
 from finch_agent.protocol import replies
 from finch_agent.protocol.conversation import Conversation
 from finch_agent.protocol.dispatch import Dispatch
@@ -12,7 +13,6 @@ from finch_agent.protocol.lifecycle import Status
 from finch_agent.protocol.refusals import conflict, unavailable
 from finch_agent.sandbox.messages import STILL_STARTING, Killed, RunTurn, Starting, Unloaded
 from finch_agent.sandbox.parent.remembering import TurnPorts
-from finch_agent.sdk.replay.outcomes import Asked, Completed, Failed, Outcome, Postponed, TimedOut, crashed
 from finch_agent.service.backend import Backend
 from finch_agent.service.endings import ending
 from finch_agent.service.http.gateway import Request

@@ -3,10 +3,11 @@
 import hmac
 
 from finch_agent import telemetry
+from finch_agent.durable.outcomes import Postponed, Refused, Served, TimedOut
+from finch_agent.events import Event
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.refusals import Refusal, unauthenticated, unavailable
 from finch_agent.sandbox.messages import STILL_STARTING, CheckHealth, Killed, RunDirect, Starting, Unloaded
-from finch_agent.sdk.replay.outcomes import Postponed, Refused, Served, TimedOut
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
 from finch_agent.service.http.errors import reply
 from finch_agent.service.http.gateway import Request, Response, read_request, write_response
@@ -54,7 +55,7 @@ def _route(backend: Backend, request: Request, route: str) -> Response:
         return Response(200, outcome.body)
     refusal = _refusal(outcome)
     if refusal.status in (500, 504):
-        telemetry.logger.error("the agent failed", code=refusal.code, cause=telemetry.describe(refusal.cause))
+        telemetry.logger.error(Event.AGENT_FAILED, code=refusal.code, cause=telemetry.describe(refusal.cause))
         raise Refusal(refusal.status, refusal.code, "the agent failed")
     raise refusal
 

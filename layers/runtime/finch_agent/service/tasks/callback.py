@@ -6,7 +6,7 @@ if its own wake was lost. That lets the work branch wait for an answer at no cos
 
 import os
 
-from finch_agent import telemetry
+from finch_agent import events, telemetry
 from finch_agent.outbound import Unreachable
 from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
@@ -114,7 +114,7 @@ def _send(backend: Backend, task: TaskRecord, event: Event) -> None:
     except Unreachable as error:
         raise NotTaken(str(error)) from None
     if refusal is None:
-        logger.info("called back", status=event.status)
+        logger.info(events.Event.CALLED_BACK, status=event.status)
     elif event.status.terminal:
         _abandon(refusal)
     else:

@@ -1,12 +1,12 @@
 """The worker's rules for what runs next. They only decide; worker.py reads and writes.
 
 Each call of the worker makes three decisions. `take` says whether to run the agent now. If so, the run gets
-the next fencing number, which makes every older run's writes fail, so a dead worker is replaced at once.
+the next fencing number, which stops every older run, so a dead worker is replaced at once.
 `leave` records how the run ended, and when the next is due. `next_move` tells the state machine how to wait
 until then.
 
 Three counters keep a task from going round for ever. `stalls` rises when a run starts, and is cleared by a
-clean exit or a newly saved step, so it counts the runs in a row that died having achieved nothing: three
+clean exit, a question or saved progress, so it counts the runs in a row that died having achieved nothing: three
 fail the task. `retries` counts the runs in a row that were put off, by Busy or by an outage. It only
 lengthens the wait, because our trouble must never fail an order. `unloaded_since` lets a task wait ten
 minutes for an agent that cannot be imported, which is time to mend the release or roll it back.
@@ -19,11 +19,11 @@ run's retries, so their number does.
 import math
 from typing import Any
 
+from finch_agent.durable.outcomes import Asked, Completed, Failed, Outcome, Paused, Postponed, TimedOut
 from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.sandbox.messages import Killed, Unloaded
-from finch_agent.sdk.replay.outcomes import Asked, Failed, Outcome, Paused, Postponed, TimedOut
 from finch_agent.service.endings import Ending
 from finch_agent.storage.record import Count
 from finch_agent.storage.task_record import TaskRecord
@@ -53,6 +53,8 @@ def take(task: TaskRecord, run_id: str, now: float, ends_at: float) -> Change | 
     resting = task.run_id is None and now < task.due_at and task.status is not Status.QUEUED
     if task.run_id == run_id or finished(task) or (resting and not task.status.terminal):
         return None
+    if task.status is Status.INPUT_REQUIRED and task.run_id and now < (task.answer_by or 0):
+        return Change(None, values={"run_id": None, "due_at": task.answer_by})  # its worker died as it waited
     if task.stalls >= MAX_STALLS:
         why = task.cause or "The worker died (out of memory?), or one step took more than 15 minutes."
         values = {"cause": f"{CRASHED} {why}", "run_id": None}
@@ -60,6 +62,12 @@ def take(task: TaskRecord, run_id: str, now: float, ends_at: float) -> Change | 
     run = {"fence": task.fence + 1, "run_id": run_id, "stalls": task.stalls + 1, "due_at": ends_at}
     waiting = task.status in (Status.QUEUED, Status.INPUT_REQUIRED)
     return Change(Status.WORKING if waiting else None, values=run | {"laps": Count(1)})
+
+
+def ask(task: TaskRecord, asked: Asked, now: float) -> Change:
+    answer_by = task.deadline if asked.timeout is None else min(task.deadline, now + asked.timeout)
+    values = {"question": asked.name, "asked": asked.name, "answer_by": answer_by, "stalls": 0, "retries": 0}
+    return Change(Status.INPUT_REQUIRED, replies.asking(asked.questions), values)
 
 
 def waited_enough(task: TaskRecord, now: float) -> bool:
@@ -70,6 +78,8 @@ def waited_enough(task: TaskRecord, now: float) -> bool:
 def leave(task: TaskRecord, outcome: RunEnd, result: Ending | None, cleaning: bool, now: float) -> Change:
     """`result` is the ending that the outcome leads to, if any. `cleaning`: the run began after the end."""
     left: dict[str, Any] = {"run_id": None, "due_at": now, "unloaded_since": None, "cause": None}
+    if task.status is Status.INPUT_REQUIRED:  # a question stays open, unless another branch has failed
+        return Change(Status.WORKING) if result else Change(None, values=left | {"due_at": task.answer_by})
     if isinstance(outcome, Killed) or (isinstance(outcome, TimedOut) and not cleaning):
         # A stall tells the clean-up run that this one did not pause.
         trace = {"stalls": max(task.stalls, 1)} if task.status.terminal else {"cause": str(outcome.cause)}
@@ -82,15 +92,16 @@ def leave(task: TaskRecord, outcome: RunEnd, result: Ending | None, cleaning: bo
     if isinstance(outcome, Postponed):
         delay = min(2 ** min(task.retries, 10), MAX_RETRY_SECONDS)
         return Change(None, values=left | {"retries": task.retries + 1, "due_at": now + delay})
-    if task.status.terminal:  # if the run paused or failed without hearing of it, the next one will
-        unaware = isinstance(outcome, Paused | Asked) or (isinstance(outcome, Failed) and not cleaning)
+    if task.status.terminal:  # if the run paused or ended without hearing of it, the next one will
+        unaware = isinstance(outcome, Paused | Asked) or (
+            isinstance(outcome, Failed | Completed) and not cleaning
+        )
         return Change(None, values=left | {"cleaned": not unaware})
     if result:
         return Change(result.status, result.detail, left | {"cause": result.cause})
-    if isinstance(outcome, Asked):
-        due_at = task.deadline if outcome.timeout is None else min(task.deadline, now + outcome.timeout)
-        values = left | {"question": outcome.name, "due_at": due_at}
-        return Change(Status.INPUT_REQUIRED, replies.asking(outcome.questions), values)
+    if isinstance(outcome, Asked) and outcome.name != task.asked:
+        change = ask(task, outcome, now)
+        return change._replace(values={**left, **change.values, "due_at": change.values["answer_by"]})
     until = outcome.until if isinstance(outcome, Paused) else now
     return Change(None, values=left | {"due_at": min(task.deadline, until)})
 

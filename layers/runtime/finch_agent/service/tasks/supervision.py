@@ -1,23 +1,23 @@
-"""A running task's link to its record: progress out, and news of a cancel or of a newer run in."""
+"""A running task's link to its record: progress and questions out, and answers, a cancel or a newer run in."""
 
 import threading
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from finch_agent.durable.outcomes import Asked
+from finch_agent.durable.ports import GRACE_SECONDS
+from finch_agent.durable.row import Row
+from finch_agent.errors import Fail
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.sandbox.parent.ports import Ports
-from finch_agent.sdk.errors import Fail
-from finch_agent.sdk.replay.ports import FINISHED, GRACE_SECONDS
 from finch_agent.service.backend import Backend
-from finch_agent.service.tasks.transitions import advance, announce
+from finch_agent.service.tasks import schedule
+from finch_agent.service.tasks.transitions import Decision, advance, announce
 from finch_agent.storage.aws import Unavailable
-from finch_agent.storage.journal import Row
-from finch_agent.storage.payloads import Stored
 from finch_agent.storage.table import Conflict
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
-from finch_agent.storage.warm import Known
 from finch_agent.telemetry import logger
 
 WATCH_SECONDS = 1.25  # with a tick and the grace, a cancel stops a step within 3 s
@@ -26,9 +26,7 @@ REST_SECONDS = 5  # after a look has failed
 
 
 class TaskPorts(Ports):
-    def __init__(
-        self, backend: Backend, task: TaskRecord, known: Known, until: float, cut_short: bool
-    ) -> None:
+    def __init__(self, backend: Backend, task: TaskRecord, until: float, cut_short: bool) -> None:
         """`cut_short` says that the run before this one was killed, and did not pause."""
         journal, clock = backend.tasks.journal(task), backend.clock
         super().__init__(clock, backend.payloads, journal, lambda: backend.transfers(task.wire), until)
@@ -39,7 +37,7 @@ class TaskPorts(Ports):
         self._grace: float = GRACE_SECONDS
         self._grace_from: float | None = None
         self._looking: threading.Thread | None = None
-        self._known, self._lock = known, threading.Lock()
+        self._got_on, self._lock = False, threading.Lock()
 
     @property
     def ended_at(self) -> float | None:
@@ -70,13 +68,25 @@ class TaskPorts(Ports):
 
     def checkpoint(self, progress: Document | None) -> None:
         """Progress that cannot be written is dropped: it is not worth holding up the work."""
-        if self._clock.now() < self._resting_until:
-            return
-        try:
-            self._look(progress)
-        except Unavailable as error:
-            logger.warning("could not look at the task, or write its progress", cause=str(error))
-            self._resting_until = self._clock.now() + REST_SECONDS
+
+        def report(task: TaskRecord) -> Change | None:
+            is_news = progress and task.status is Status.WORKING and task.latest.detail != encode(progress)
+            return Change(Status.WORKING, progress) if is_news else None
+
+        self._glance(report)
+
+    def ask(self, asked: Asked) -> Row | None:
+        def decide(task: TaskRecord) -> Change | None:
+            now = self._clock.now()
+            if task.status is Status.WORKING and task.asked != asked.name:
+                return schedule.ask(task, asked, now)
+            if task.status is Status.INPUT_REQUIRED and now >= (task.answer_by or task.deadline):
+                return Change(Status.WORKING, also=[self._backend.tasks.answer(task, None)])
+            return None
+
+        self._glance(decide)
+        is_closed = self.task.asked == asked.name and self.task.status is Status.WORKING
+        return self._outlast(partial(self._journal.get, asked.name)) if is_closed else None
 
     def serve(self, name: str, arguments: tuple[Any, ...]) -> tuple[Any, float | None]:
         result, _ = super().serve(name, arguments)
@@ -84,46 +94,37 @@ class TaskPorts(Ports):
             super().serve("checkpoint", (None,))
         return result, self.ended_at
 
-    def load(self, stored: Stored) -> bytes:
-        self._known.add(stored, value := self._known.values.get(stored) or super().load(stored))
-        return value
+    def _glance(self, decide: Decision) -> None:
+        if self._clock.now() < self._resting_until:
+            return
+        try:
+            self._look(decide)
+        except Unavailable as error:
+            logger.warning("could not look at the task, or write to it", cause=str(error))
+            self._resting_until = self._clock.now() + REST_SECONDS
 
-    def _read(self) -> list[Row]:
-        if self._known.rows is None:
-            self._known.rows = {row.name: row for row in super()._read()}
-        return list(self._known.rows.values())
-
-    def _store(self, row: Row, value: bytes) -> None:
-        self._known.unsure.append(row)
-        super()._store(row, value)
-        self._known.add(row.value, value)
-        if self._known.rows is not None:
-            self._known.rows[row.name] = row
-        self._known.unsure.remove(row)
-
-    def _look(self, progress: Document | None) -> None:
-        def decide(task: TaskRecord) -> Change | None:
+    def _look(self, decide: Decision = lambda _: None) -> None:
+        def as_its_run(task: TaskRecord) -> Change | None:
             if task.run_id != self._run_id:
                 self._overtaken = True
                 raise Conflict
-            is_news = progress and task.status is Status.WORKING and task.latest.detail != encode(progress)
-            return Change(Status.WORKING, progress) if is_news else None
+            return decide(task)
 
         with self._lock:
             self._look_at = self._clock.now() + WATCH_SECONDS
-            self.task = advance(self._backend, self._backend.tasks.reread(self.task), decide)
+            self.task = advance(self._backend, self._backend.tasks.reread(self.task), as_its_run)
             if self._clock.now() >= self._announce_at:
                 announce(self._backend, self.task)
 
-    def _write(self, row: Row) -> None:
-        """A save on the condition that the task is live is also a look at it, for no further call."""
-        row = row._replace(facts=row.facts | {"run": self.task.fence})
-        new_step, began = row.facts["state"] in FINISHED, self._clock.now()
-        if self.task.ended_at is None:
-            with suppress(Conflict):
-                self._journal.save(row, new_step, live=True)
-                if not self.task.just_begun:  # that takes a real look
-                    self._look_at = began + WATCH_SECONDS
-                return
-            self._look(None)
-        self._journal.save(row, new_step)
+    def _write(self, row: Row, fenced: bool, progress: bool) -> Row | None:
+        """A run's first progress is fenced too, since the task's item counts the runs that made none."""
+        row, progress = row._replace(run=self.task.fence), progress and not self._got_on
+        if not (fenced or progress):
+            return self._journal.save(row)
+        try:  # on the condition that the task is live, which makes this a look at it for no further call
+            winner = self._journal.save(row, True, progress, live=self.task.ended_at is None)
+        except Conflict:
+            self._look()
+            winner = self._journal.save(row, True, progress)
+        self._got_on |= progress and winner is None
+        return winner

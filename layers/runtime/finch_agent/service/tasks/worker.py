@@ -5,22 +5,21 @@ from dataclasses import replace
 from functools import partial
 
 from finch_agent import telemetry
-from finch_agent.protocol.dispatch import read_dispatch
-from finch_agent.protocol.documents import Document
-from finch_agent.protocol.lifecycle import Status
-from finch_agent.sandbox.messages import Killed, RunTask, Starting, Unloaded
-from finch_agent.sdk.replay.outcomes import (
-    Asked,
+from finch_agent.durable.outcomes import (
     Completed,
     Ended,
     Failed,
     Overtaken,
-    Paused,
     Postponed,
     TimedOut,
     crashed,
 )
-from finch_agent.sdk.replay.ports import CLEAN_UP_SECONDS
+from finch_agent.durable.ports import CLEAN_UP_SECONDS
+from finch_agent.events import Event
+from finch_agent.protocol.dispatch import read_dispatch
+from finch_agent.protocol.documents import Document
+from finch_agent.protocol.lifecycle import Status
+from finch_agent.sandbox.messages import Killed, RunTask, Starting, Unloaded
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
 from finch_agent.service.endings import Ending, ending
 from finch_agent.service.tasks import schedule
@@ -67,7 +66,7 @@ class Worker:
             outcome = self._run(task)
             self._leave(outcome, cleaning=task.ended_at is not None)
             announce(self._backend, self._task)
-            logger.info("the run ended", run=task.fence, outcome=type(outcome).__name__.lower())
+            logger.info(Event.RUN_ENDED, run=task.fence, outcome=type(outcome).__name__.lower())
         if self._task.generation != self._generation:
             return DONE
         if belongs_elsewhere(self._task, self._code, self._event) and not schedule.finished(self._task):
@@ -87,8 +86,8 @@ class Worker:
             self._cut_short = task.run_id is not None or task.stalls > 0
         change = schedule.take(task, self._run_id, self._now(), self._ends_at)
         if change and change.status is Status.FAILED:
-            logger.error("the agent failed", code="agent_crashed", cause=change.values["cause"])
-        elif change and task.status is Status.INPUT_REQUIRED:  # its question has timed out
+            logger.error(Event.AGENT_FAILED, code="agent_crashed", cause=change.values["cause"])
+        elif change and change.status and task.status is Status.INPUT_REQUIRED:  # its question has timed out
             return change._replace(also=[self._backend.tasks.answer(task, None)])
         return change
 
@@ -107,14 +106,10 @@ class Worker:
         if task.ended_at is not None:
             until = min(until, self._now() + CLEAN_UP_SECONDS)
         patience = min(until, max(task.deadline, self._now()) + CLEAN_UP_SECONDS) - UNWIND_SECONDS
-        known = backend.warm.take(task, last_try=task.stalls >= schedule.MAX_STALLS)
-        ports = TaskPorts(backend, task, known, patience, self._cut_short)
-        outcome: RunEnd = backend.agent.run(
-            RunTask(dispatch, task.ended_at, self._ends_at, task.created_at), until, ports
-        )
+        ports = TaskPorts(backend, task, patience, self._cut_short)
+        job = RunTask(dispatch, task.ended_at, self._ends_at, task.created_at, backend.settings.wait_seconds)
+        outcome: RunEnd = backend.agent.run(job, until, ports)
         self._task = ports.task
-        if isinstance(outcome, Paused | Postponed | Asked):
-            backend.warm.put_back(task, known, asked=isinstance(outcome, Asked))
         return outcome
 
     def _keep(self, task: TaskRecord) -> TaskRecord:
@@ -131,7 +126,8 @@ class Worker:
                     return None
                 return schedule.leave(task, outcome, result, cleaning, self._now())
 
-            self._task = advance(self._backend, self._task, decide)
+            while self._task.run_id == self._run_id:  # twice, if a question must be closed first
+                self._task = advance(self._backend, self._task, decide)
 
         attempt = partial(write, outcome, self._report(outcome))
         try:
@@ -145,11 +141,11 @@ class Worker:
             case Unloaded(cause) if schedule.waited_enough(self._task, self._now()):
                 return ending(crashed(cause), self._now())
             case Unloaded(cause):
-                logger.error("the agent cannot be imported, so the task waits", cause=describe(cause))
+                logger.error(Event.IMPORT_FAILED, cause=describe(cause))
             case Postponed(cause):
                 logger.warning("the task is put off", cause=describe(cause))
             case Ended(error) if error:
-                logger.error("the agent's clean-up failed", cause=describe(error))
+                logger.error(Event.CLEAN_UP_FAILED, cause=describe(error))
             case TimedOut(error):
                 logger.error("the run was stopped at its time limit", cause=describe(error))
             case Killed(cause):

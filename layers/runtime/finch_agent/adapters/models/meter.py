@@ -1,0 +1,95 @@
+"""What an order has cost, from its rows, and the budget that it is held to."""
+
+import os
+from collections import defaultdict
+from functools import cached_property
+
+from finch_agent.adapters.models import prices
+from finch_agent.adapters.models.spending import Spending, read_dollars
+from finch_agent.adapters.models.verdicts import Tokens
+from finch_agent.durable.branches import here
+from finch_agent.durable.call import Call, Result
+from finch_agent.durable.driver import perform
+from finch_agent.durable.notices import inform, warn_once
+from finch_agent.durable.outcomes import failed
+from finch_agent.durable.row import Kind, Row, State, Usage
+from finch_agent.durable.run import Run
+from finch_agent.errors import Fail, check_name
+from finch_agent.events import Event
+
+
+class Meter:
+    def __init__(self, run: Run) -> None:
+        self.run, self.spending, self.is_watching = run, Spending(), False
+        self._counted: dict[str, float] = {}
+        self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has
+
+    @property
+    def spent(self) -> float:
+        """Without the work that this replay has yet to pass, so that code may branch on it."""
+        if not self.is_watching:
+            warn_once("`spent` counts no model call unless the agent has autosave=, budget= or prices=.")
+        with (ledger := self.run.ledger).lock:
+            keys, self._read = ledger.history[self._read :], len(ledger.history)
+            for key in ["", *keys]:
+                for row in filter(None, map(ledger.rows.get, [key, *self._unreplayed.pop(key, ())])):
+                    usd = _usd(row.usage) if row.usage else 0
+                    self._spent, self._counted[row.key] = (
+                        self._spent + usd - self._counted.get(row.key, 0),
+                        usd,
+                    )
+            return round(self._spent, 9)
+
+    @cached_property
+    def _unreplayed(self) -> dict[str, list[str]]:
+        """The costs that no call comes for, by the outermost step that they were in."""
+        found = defaultdict(list)
+        for row in self.run.ledger.rows.values():
+            if not row.replayed:
+                found[next(iter(row.within), "")].append(row.key)
+        return found
+
+    def spend(self, usd: float, label: str) -> None:
+        usage, label = Usage(read_dollars(usd, "spend's usd")), check_name(label, "spend's label")
+        saved = self.run.durable and not here().step  # this line runs again in every replay
+        key = f"spend:{label}" if saved else f"paid:{os.urandom(8).hex()}"
+        call = Call(Kind.SPEND, label, key, counted=saved, saved=saved, passive=True, cleans_up=True)
+        call.judge = lambda *_: Result(usage=usage)
+        call.written = lambda row: inform(Event.COST_COUNTED, label=label, usd=usage.usd, within=row.within)
+        perform(self.run, call)
+
+    def check_budget(self) -> None:
+        if (budget := self.spending.budget) is not None and round(total := self.run.ledger.usd, 9) >= budget:
+            failure = Fail("over_budget", "This request needs more work than the agent allows for one.")
+            failure.add_note(f"${total:.4f} is spent, and the handler has budget={budget}.")
+            self.run.halt(failed(failure))
+
+    def price(self, seller: prices.Seller, tokens: Tokens | None) -> float | None:
+        """Raises Unpriced only when there is a budget to keep."""
+        table, budget = self.spending.prices, self.spending.budget
+        if seller.model not in table:
+            return None if budget is None else prices.published(seller, tokens)
+        if (usd := prices.listed(table[seller.model], tokens)) is None and budget is not None:
+            raise prices.by_hand(seller.model, "prices= is for tokens, and its replies count none")
+        return usd
+
+
+def log_call(row: Row) -> None:
+    usage, state = row.usage or Usage(), "interrupted" if row.state is State.STARTED else row.state
+    fields = {name: getattr(usage, name) for name in ("api", "model", "usd", "estimated")}
+    fields |= {name: getattr(row, name) for name in ("error", "tries", "started_at", "seconds", "within")}
+    fields |= {unit: (usage.tokens or {}).get(unit, 0) for unit in prices.TOTALS}
+    inform(Event.MODEL_CALLED, state=state, call=row.key, **fields)
+
+
+def _usd(usage: Usage) -> float:
+    """With no budget, a call is priced only when somebody asks."""
+    if usage.usd is not None:
+        return usage.usd
+    try:
+        return prices.published(
+            prices.Seller(usage.model, usage.origin + "/", usage.provider, usage.tier), usage.tokens
+        )
+    except prices.Unpriced as error:
+        warn_once(f"`spent` leaves out a model call. {error}")
+        return 0

@@ -1,0 +1,117 @@
+"""Where the adapters meet the running handler.
+
+A process runs one handler at a time, so what it knows of models is a global: a framework's threads inherit no
+ContextVar. Outside a handler, as in a health check, every request passes through untouched.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from finch_agent.adapters.http import hooks
+from finch_agent.adapters.models import prices
+from finch_agent.adapters.models.apis import Route, recognise
+from finch_agent.adapters.models.calls import SENDING, ModelCall, Models
+from finch_agent.adapters.models.exchange import Reply, Request, read_request
+from finch_agent.adapters.models.meter import Meter
+from finch_agent.adapters.models.spending import Spending
+from finch_agent.durable.handlers import call
+from finch_agent.durable.notices import warn_once
+from finch_agent.durable.outcomes import causes, failed
+from finch_agent.durable.run import Run
+from finch_agent.errors import Busy
+
+_models: Models | None = None
+_stand_in: Callable[[Request], Reply | None] | None = None
+
+
+def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> Any:
+    """Call any kind of handler."""
+    global _models
+    hooks.install()
+    run: Run = Run.active
+    meter = run.context._meter if run.context else Meter(run)
+    meter.spending, meter.is_watching = spending, True
+    outer, _models = _models, (models := Models(meter))
+    try:
+        return call(handler, argument, run=run)
+    except Busy as busy:
+        run.busy = True
+        run.wait_for_threads()
+        if not any(
+            error in causes(busy) for error, _ in run.errors if isinstance(error, Busy)
+        ):  # a step's own
+            for key in models.outages.meant():
+                run.unsettle(key)
+        raise
+    finally:
+        run.wait_for_threads()
+        _models = outer
+
+
+@contextmanager
+def standing_in(model: Callable[[Request], Reply | None]) -> Iterator[None]:
+    """For tests and `replay`: `model` answers each model call. It reaches the network only on a None."""
+    global _stand_in
+    hooks.install()
+    outer, _stand_in = _stand_in, model
+    try:
+        yield
+    finally:
+        _stand_in = outer
+
+
+class _Scripted(NamedTuple):
+    answer: Callable[[], Reply | None]
+    call: ModelCall | None
+
+    def perform(self, send: Callable[[], Reply]) -> Reply:
+        def answer() -> Reply:
+            return self.answer() or send()
+
+        return self.call.perform(answer) if self.call else answer()
+
+    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        async def answer() -> Reply:
+            return self.answer() or await send()
+
+        return await (self.call.perform_async(answer) if self.call else answer())
+
+
+def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCall | _Scripted | None] | None:
+    """For what may be a model call, a function of its headers and body, so that no other body is read."""
+    if (_models or _stand_in) and not SENDING.get() and (route := recognise(method, url)):
+        return partial(_begin, _models, route)
+    return None
+
+
+def _begin(
+    models: Models | None, route: Route, headers: Mapping[str, str], content: object
+) -> ModelCall | _Scripted | None:
+    content = content.encode() if isinstance(content, str) else content
+    if content is None:
+        return None
+    if not isinstance(content, bytes | bytearray):
+        return _let_pass(models, route.api.name, "its body is a stream that can be read only once")
+    if (request := read_request(route, headers, bytes(content))) is None:
+        return None
+    if route.api.units is None or (request.body.get("background") is True and not request.streamed):
+        api = "background" if route.api.units else route.api.name
+        begun = _let_pass(models, api, "it starts work which is paid for later")
+    else:
+        begun = ModelCall(models, request) if models else None
+    return _Scripted(partial(_stand_in, request), begun) if _stand_in else begun
+
+
+def _let_pass(models: Models | None, api: str, why: str) -> ModelCall | None:
+    if models and models.saving:
+        warn_once(
+            f"A model call ({api}) cannot be saved, because {why}. Make it inside task.step or a @saved "
+            "function, or every replay pays for it again."
+        )
+    if models and models.meter.spending.budget is not None:
+        models.meter.check_budget()
+        if api not in models.meter.spending.prices:
+            models.run.halt(failed(prices.by_hand(api, why)))
+    return None

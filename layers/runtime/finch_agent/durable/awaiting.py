@@ -1,0 +1,87 @@
+"""The driver's async face. Imported only when agent code is async."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from finch_agent.durable.branches import here, standing
+from finch_agent.durable.call import Result
+from finch_agent.durable.finishes import Finishes
+from finch_agent.durable.loop import landing
+from finch_agent.durable.outcomes import Ended
+from finch_agent.durable.run import Run
+
+if TYPE_CHECKING:
+    from finch_agent.durable.driver import Driver
+
+
+async def perform_async(run: Run, driver: "Driver", begun: Awaitable[Any] | None = None) -> Any:
+    """`begun` is a try that the sync face could not finish."""
+    try:
+        while True:
+            if begun is None:
+                with closing(driver.prepare(blocking=False)) as sleeps:
+                    for seconds in sleeps:
+                        await asyncio.sleep(seconds)
+            if driver.is_over:
+                await _in_turn(run, driver)
+                return driver.outcome()
+            await _try(run, driver, begun)
+            begun = None
+    except asyncio.CancelledError:
+        is_ours = isinstance(run.stop, Ended) or (driver.attempt and driver.attempt.interrupted)
+        if (
+            is_ours
+            and driver.call.saved
+            and not (driver.cleaning or ((step := here().step) and step.sheltered))
+        ):
+            await landing(run)  # a branch that has ordered something hears first, with its result in hand
+            run.halt(Ended())
+        raise
+    finally:
+        if not (driver.attempt and driver.attempt.cancel):
+            driver.land()
+        driver.close()
+
+
+async def _try(run: Run, driver: "Driver", begun: Awaitable[Any] | None) -> None:
+    """In a task of its own. A TaskGroup cancels the others when one pauses, which must not cut paid work short."""
+
+    async def work() -> None:
+        try:
+            with standing(driver.inside):
+                result = Result(await (begun or driver.call.work()))
+        except Exception as error:
+            result = Result(error=error)
+        driver.settle(result)
+
+    if (attempt := driver.attempt) is None:
+        return await work()
+    task = asyncio.Task(work(), loop=(loop := asyncio.get_running_loop()))
+    attempt.loop, attempt.cancel = loop, partial(loop.call_soon_threadsafe, task.cancel)
+    run.begin(attempt)
+    task.add_done_callback(lambda _: driver.land())
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        if attempt not in run.awaited and not task.done():
+            task.cancel()
+            await asyncio.wait([task])
+        raise
+
+
+async def _in_turn(run: Run, driver: "Driver") -> None:
+    """Hold a result until those that finished before it have come back."""
+    row = driver.row
+    if not row.finish or isinstance(run.stop, Ended) or (driver.attempt and (run.stop or run.ended)):
+        return
+    if row.within not in run.lines:
+        run.lines.setdefault(row.within, Finishes(run.ledger, row.within))
+    try:
+        await run.lines[row.within].wait(row)
+    except asyncio.CancelledError:
+        if not isinstance(run.stop, Ended):  # then its branch needs the result, to undo what it ordered
+            raise

@@ -1,0 +1,227 @@
+"""Where a piece of code stands: which steps it is inside, and in which branch of the handler.
+
+A branch is an asyncio task, a pool's job, or the function that a thread was started for. It is handed its
+place by whoever made it, so a pool's thread carries nothing from one job to the next. Its name is the same in
+every run: its maker's, its function's, and how many of those its maker had made. Each try of a step starts
+the names afresh, so a replay that skips the step shifts none.
+"""
+
+import sys
+import threading
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from finch_agent.durable.outcomes import causes
+from finch_agent.durable.row import Attached, Row
+from finch_agent.errors import Canceled
+
+
+@dataclass(eq=False)
+class Try:
+    """One try of a saved call, from its start until its row is written."""
+
+    row: Row
+    caller: "Branch"
+    sheltered: bool  # it is an effect or inside one, so a cancel lets it finish
+    working: bool = True  # its function has yet to return
+    failed: bool = False
+    halted: bool = False  # the run was stopped from inside it
+    interrupted: bool = False
+    loop: object = None  # these two only if it is async. `cancel` is safe from any thread
+    cancel: Callable[[], object] | None = None
+    files: dict[str, Attached] = field(default_factory=dict)
+    effects: dict[str, "Branch"] = field(default_factory=dict)  # by key: who made each effect inside it
+    landed: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self._was_heard = not self.caller.unheard
+
+    @property
+    def unheard(self) -> bool:
+        """Its caller, or that of a step around it, has stopped waiting since it began."""
+        return (self._was_heard and self.caller.unheard) or bool((step := self.caller.step) and step.unheard)
+
+
+@dataclass(eq=False)
+class Branch:
+    name: str = ""
+    maker: "Branch | None" = None
+    inside: Try | None = None
+    cleaning: bool = False  # it was made while its maker cleaned up after a cancel
+    alive: bool = True
+    given_up: bool = False  # whoever waited for its result has stopped waiting
+    saved_at: float = 0  # when it last finished a saved call
+    made: Counter[str] = field(default_factory=Counter)
+
+    def spawn(self, job: Any) -> "Branch":
+        kind = str(getattr(job, "__qualname__", type(job).__name__))
+        self.made[kind] += 1
+        name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{self.made[kind]}/"
+        return Branch(name, self, self.inside, self.is_cleaning(), saved_at=self.saved_at)
+
+    def lineage(self) -> Iterator["Branch"]:
+        """Itself and its makers, up to the start of the step or the handler."""
+        branch: Branch | None = self
+        while branch:
+            yield branch
+            branch = branch.maker
+
+    def tries(self) -> Iterator[Try]:
+        """Innermost first."""
+        each = self.inside
+        while each:
+            yield each
+            each = each.caller.inside
+
+    @property
+    def step(self) -> Try | None:
+        return next((each for each in self.tries() if each.working), None)
+
+    @property
+    def within(self) -> tuple[str, ...]:
+        return tuple(each.row.key for each in self.tries() if each.working)[::-1]
+
+    @property
+    def stranded(self) -> bool:
+        """It belongs to a try that has failed, as `gather` leaves its other branches when one raises."""
+        return any(each.failed for each in self.tries())
+
+    @property
+    def unheard(self) -> bool:
+        """Nobody would get the result of a call that is under way in it."""
+        return self.given_up or not self.alive
+
+    def is_cleaning(self) -> bool:
+        """Asked on the branch itself. A handler that has swallowed Canceled and gone on is not."""
+        error = sys.exception()
+        if self.cleaning or type(error).__name__ == "CancelledError":
+            return True
+        return error is not None and any(isinstance(each, Canceled) for each in causes(error))
+
+
+_HERE: ContextVar[Branch] = ContextVar("finch_branch")
+_thread = threading.local()
+_root = Branch()  # for a thread that nobody has handed a place
+_unhooks: dict[str, Callable[[], None]] = {}
+
+
+def here() -> Branch:
+    branch, job = _HERE.get(_root), getattr(_thread, "job", None)
+    # A job may run in a copy of its maker's context, as those of asyncio.to_thread do.
+    return job if job and branch is job.maker else branch
+
+
+@contextmanager
+def standing(branch: Branch) -> Iterator[None]:
+    token = _HERE.set(branch)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a coroutine that is dropped unfinished is closed in another context
+            _HERE.reset(token)
+
+
+@contextmanager
+def following(now: float) -> Iterator[None]:
+    """Round a task's handler."""
+    global _root
+    _root = Branch(saved_at=now)
+    _hook(threading.Thread, "start", _start)
+    _hook(ThreadPoolExecutor, "submit", _submit)
+    follow_asyncio()
+    try:
+        with standing(_root):
+            yield
+    finally:
+        while _unhooks:
+            _unhooks.popitem()[1]()
+
+
+def follow_asyncio() -> None:
+    """Only once the agent has imported it."""
+    loop = getattr(sys.modules.get("asyncio"), "BaseEventLoop", None)
+    if loop and _unhooks and "create_task" not in _unhooks:
+        _hook(loop, "create_task", _create_task)
+
+
+def running_loop() -> Any:
+    return getattr(sys.modules.get("asyncio"), "_get_running_loop", lambda: None)()
+
+
+def is_alone() -> bool:
+    """No other branch exists, so there is nobody to wait for."""
+    loop = running_loop()
+    return threading.active_count() == 1 and not (loop and len(sys.modules["asyncio"].all_tasks(loop)) > 1)
+
+
+def _hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    def hooked(*arguments: Any, **keywords: Any) -> Any:
+        return wrapper(original, *arguments, **keywords)
+
+    def restore() -> None:
+        if getattr(owner, name) is hooked:  # or a tracing library has wrapped ours, and both stay
+            setattr(owner, name, original)
+
+    if _unhooks.setdefault(name, restore) is restore:
+        setattr(owner, name, hooked)
+
+
+def _carry(branch: Branch, pooled: bool, job: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    _thread.job = (
+        branch if pooled else None
+    )  # a thread that runs other people's contexts is in their branches
+    try:
+        with standing(branch):
+            return job(*arguments, **keywords)
+    finally:
+        _thread.job, branch.alive = None, False
+
+
+def _start(start: Callable[..., Any], thread: threading.Thread) -> Any:
+    job = getattr(thread, "_target", None) or thread.run
+    if getattr(job, "__module__", "") != ThreadPoolExecutor.__module__:  # a pool's thread gets jobs later
+        vars(thread)["run"] = partial(_carry, here().spawn(job), False, thread.run)
+    return start(thread)
+
+
+def _submit(submit: Callable[..., Any], pool: object, job: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    future = submit(pool, partial(_carry, branch := here().spawn(job), True, job), *arguments, **keywords)
+    future.__class__, future.branch = _Watched, branch
+    return future
+
+
+def _create_task(create: Callable[..., Any], loop: object, coro: Any, **options: Any) -> Any:
+    branch, context = here().spawn(coro), options.pop("context", None)
+    context = copy_context() if context is None else context
+    with suppress(RuntimeError):  # the caller has passed the very context that it runs in
+        context.run(_HERE.set, branch)
+    task = create(loop, coro, context=context, **options)
+    task.add_done_callback(lambda _: setattr(branch, "alive", False))
+    return task
+
+
+class _Watched(Future[Any]):
+    """A thread cannot be stopped, so a timer that gives up on a job leaves it running."""
+
+    branch: Branch
+
+    def cancel(self) -> bool:
+        self.branch.given_up |= self.running()
+        return super().cancel()
+
+    def result(self, timeout: float | None = None) -> Any:
+        self.branch.given_up = False
+        try:
+            return super().result(timeout)
+        except TimeoutError:
+            self.branch.given_up = not self.done()
+            raise

@@ -1,0 +1,1 @@
+"""Results and errors, to and from the bytes that are saved."""

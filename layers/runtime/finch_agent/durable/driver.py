@@ -1,0 +1,299 @@
+"""Takes one call from its claim to its result: decide, wait, work, settle, write.
+
+`Driver` holds all the logic and never sleeps. Its two faces, `perform` here and `perform_async` in
+awaiting.py, only sleep and run the work.
+"""
+
+import inspect
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from finch_agent.durable import divergence, effects, rules
+from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, standing
+from finch_agent.durable.call import Call, Result
+from finch_agent.durable.notices import inform, mention, warn
+from finch_agent.durable.outcomes import Ended, Paused, failed, unwrapped
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.durable.rules import Move
+from finch_agent.durable.run import Run
+from finch_agent.durable.waiting import Wait, go_on, refuse_if_stranded
+from finch_agent.errors import Busy, Fail, Misuse
+from finch_agent.events import Event
+
+ERROR = "error"  # the encoding of a saved exception
+RESUMED = (Kind.STEP, Kind.TOOL, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
+NARRATED = (Kind.STEP, Kind.TOOL)  # the others have a log line of their own, or need none
+
+
+def perform(run: Run, call: Call) -> Any:
+    """The call's result or, if its work is async, a coroutine for that."""
+    if call.is_async:
+        return _hand_out(run, call)
+    driver, later = Driver(run, call), None
+    try:
+        while True:
+            with closing(driver.prepare(blocking=True)) as sleeps:
+                for seconds in sleeps:
+                    time.sleep(seconds)
+            if driver.is_over:
+                return (later := _hand_out(run, call, driver)) if driver.row.awaited else driver.outcome()
+            try:
+                with standing(driver.inside):
+                    result = Result(call.work())
+            except Exception as error:
+                result = Result(error=error)
+            if inspect.isawaitable(result.value):  # as a lambda's may be
+                driver.suspend()
+                return (later := _hand_out(run, call, driver, result.value))
+            driver.settle(result)
+    finally:
+        if later is None:
+            driver.land()
+            driver.close()
+
+
+def _hand_out(run: Run, call: Call, driver: "Driver | None" = None, begun: Any = None) -> Any:
+    from finch_agent.durable.awaiting import perform_async
+
+    async def awaited() -> Any:
+        del run.unawaited[number]
+        return await perform_async(run, driver or Driver(run, call), begun)
+
+    run.unawaited[number := id(call)] = call.name, (coroutine := awaited())
+    return coroutine
+
+
+class Driver:
+    def __init__(self, run: Run, call: Call) -> None:
+        follow_asyncio()
+        self._run, self._branch, self._began, self.cleaning = run, here(), run.host.now(), run.cleaning
+        if self.cleaning and not call.cleans_up:
+            warn("a clean-up ends here, since it may call tools and models, but no step", step=call.key)
+            run.halt(Ended())
+        call.saved &= call.effect or call.passive or not self.cleaning
+        place = self._branch.within, self._branch.name
+        self.call, self.row = call, Row(call.key, call.kind, call.name, State.WAITING, *place, call.saved)
+        self.attempt: Try | None = None
+        self.inside = self._branch  # where its work stands
+        self.is_over = self._claimed = self._stored = False
+        self._result: Result | None = None  # of the last try, if this run made it
+
+    def prepare(self, blocking: bool) -> Generator[float, None, None]:
+        """Seconds to sleep, until the call is over or a try has begun."""
+        run, call = self._run, self.call
+        if call.saved and not self._claimed:
+            yield from self._claim()
+        while not self.is_over:
+            now = (run.ended and run.host.ended_at) or run.host.now()
+            move = rules.decide(self.row if self._stored or self._result else None, call, now)
+            self.is_over = move in (Move.RETURN, Move.RAISE)
+            run.replaying &= self.is_over or call.passive or not call.saved
+            if move is Move.WAIT:
+                yield from Wait(run, call, self.row).last(blocking)
+                self.row = self.row._replace(until=0)
+            elif move is Move.IN_DOUBT:
+                self._admit()
+                run.halt(failed(effects.in_doubt(self.row)))
+            elif move is Move.EXECUTE:
+                yield from self._hold(blocking)
+                if not call.asks:
+                    return self._begin()
+                self.row, self._stored = (yield from Wait(run, call, self.row).last(blocking)), True
+                run.ledger.put(self.row)
+        return None
+
+    def suspend(self) -> None:
+        """The try goes on once it is awaited, which may be never."""
+        self.row = self.row._replace(awaited=True)
+        if self.attempt:
+            self._run.land(self.attempt)
+
+    def settle(self, result: Result) -> None:
+        run, call, attempt = self._run, self.call, self.attempt
+        if attempt:
+            attempt.working, attempt.failed = False, result.error is not None
+            if attempt.halted and run.stop:  # what a step gives after it has swallowed a pause is not real
+                run.halt(run.stop)
+            if attempt.unheard:
+                run.unheard |= {*attempt.effects, attempt.row.key}
+        result = _examined(result.error) if result.error else call.judge(result.value, self.row)
+        seconds_left = run.seconds_left(on_this_worker=bool(self.row.within) or not call.saved)
+        row, move = rules.settle(self.row, call, result, run.host.now(), seconds_left)
+        try:
+            row = self._filled(row, result)
+        except Misuse as misuse:
+            run.note(failed(misuse))
+            return self.settle(Result(error=misuse))
+        if result.error and row.state is State.WAITING:
+            run.reopen(result.error)
+        is_news = not (call.every and self._stored and move is Move.WAIT)
+        self.row, self._result, self.is_over = row, result, move is not Move.WAIT and not row.until
+        run.busy |= self.is_over and isinstance(result.error, Busy)
+        if is_news and call.saved and call.kind in NARRATED:
+            shown = {
+                name: getattr(row, name) for name in ("state", "started_at", "seconds", "tries", "error")
+            }
+            inform(Event.STEP_ENDED, step=row.key, **shown)
+        if is_news and (call.saved or row.usage):
+            self._write(row)
+        self.land()
+        return run.progress.look()
+
+    def land(self) -> None:
+        """The try is over, whether it was settled or cut off."""
+        if attempt := self.attempt:
+            attempt.failed, attempt.working = attempt.failed or attempt.working, False
+            self._run.land(attempt)
+
+    def outcome(self) -> Any:
+        """Returns the call's result, or raises its error."""
+        run, call, row, result = self._run, self.call, self.row, self._result
+        run.attach(row.files if row.state is not State.WAITING else ())
+        if row.finished and call.saved:
+            run.count_as_saved(self._began)
+        error = result.error if result else None
+        if row.encoding == ERROR and (error is None or (call.raises_copy and not isinstance(error, Fail))):
+            from finch_agent.durable.codecs import raised
+
+            error, error.__cause__ = raised.load(run.load(row.value)), error
+        if error:
+            run.errors += [(error, row.key)] * call.saved
+            raise error
+        if result and not call.saved:
+            return result.value
+        with run.strictly():
+            return call.codec.load(row, run.load(row.value))
+
+    def close(self) -> None:
+        if self._claimed and self.attempt not in self._run.tries:
+            self._run.divergence.unsettled.discard(self.row.key)
+            self._run.ledger.release(self.call, self._branch.name, self.row.key)
+
+    def _claim(self) -> Iterator[float]:
+        run, call, branch, ledger = self._run, self.call, self._branch, self._run.ledger
+        if not (call.passive or isinstance(run.stop, Ended)):  # a branch must learn what it has to undo
+            run.refuse_if_stopping()
+        if call.name not in run.sharing and (rivals := partial(ledger.rivals, call, branch.name))():
+            yield from divergence.catching_up(ledger, rivals, divergence.RIVAL_SECONDS)
+            run.sharing |= {call.name} if rivals() else set()
+        with run.strictly(), ledger.lock:
+            if not call.passive:
+                refuse_if_stranded(run, branch)
+            is_repeat = call.key in ledger.unsure and call.key not in ledger.unreached
+            key, self._claimed = ledger.claim(call, branch.name), True
+            self.row = ledger.rows.get(key, self.row)._replace(key=key, within=self.row.within)
+            self._stored = key in ledger.rows
+            run.divergence.unsettled.add(key)
+            if self._stored:
+                mention("a call is replayed", step=key)
+                run.reach(self.row, branch)
+        if key == run.cancel_at:
+            run.halt(Ended())
+        if is_repeat:
+            run.halt(failed(effects.in_doubt(self.row)))
+        if call.kind in RESUMED and not self.row.within:
+            run.last = key
+
+    def _admit(self) -> None:
+        self._run.refuse_if_stopping()
+        if not self._run.replaying:  # a clean-up must first reach its steps
+            self._run.progress.check()
+
+    def _hold(self, blocking: bool) -> Iterator[float]:
+        """Before a try: whatever must come first, or may forbid it."""
+        run, call, key, within = self._run, self.call, self.row.key, self.row.within
+        if call.passive:
+            return
+        if not (within or self._stored or self._result):
+            go_on(run, call)
+        self._admit()
+        if not (call.saved and run.durable) or self.cleaning:
+            return
+        # What a failed try left running finishes first, so that the next finds it saved.
+        while any(key in each.row.within and not (blocking and each.loop) for each in list(run.tries)):
+            yield divergence.GLANCE_SECONDS
+        if call.effect:
+            effects.refuse_if_in_doubt(run, call, key)
+        obstacles = partial(run.divergence.obstacles, call, within)
+        for seconds in divergence.catching_up(run.ledger, obstacles, divergence.STILL_SECONDS):
+            yield seconds
+            self._admit()
+        if rows := obstacles():
+            run.halt(failed(divergence.refusal(call, rows[0])))
+        if not within and rules.hands_over(call, run.times()):
+            run.halt(Paused(run.host.now()))
+        call.admit()
+        run.divergence.mark(call, within)
+
+    def _begin(self) -> None:
+        run, call, row, now = self._run, self.call, self.row, self._run.host.now()
+        tries = None if call.is_wait or call.passive else (row.tries or 0) + 1
+        row = row._replace(started_at=row.started_at or now, tries=tries, **call.marks())
+        if call.saved and run.durable and not self._stored:
+            lead = now - self._branch.saved_at
+            row = row._replace(begun=next(run.ledger.numbers), lead=round(lead) if lead > 1 else 0)
+        self.row = row
+        if not call.saved:
+            call.admit()
+        if not call.saved or call.passive:
+            return
+        with run.strictly():
+            run.ledger.make_room(row.key)
+        run.rewind(row.key)
+        step = self._branch.step
+        self.attempt = Try(row, self._branch, call.effect or bool(step and step.sheltered))
+        self.inside = Branch(inside=self.attempt, cleaning=self.cleaning, saved_at=now)
+        run.begin(self.attempt)
+        # Only now, so that a pause or a failed try in another thread either stops this or waits for it.
+        refuse_if_stranded(run, self._branch)
+        run.refuse_if_stopping()
+        if call.effect:
+            self._start_effect()
+        if call.kind in NARRATED and not (call.every and self._stored):
+            inform(
+                Event.STEP_STARTED, step=row.key, kind=row.kind, name=row.name, tries=tries, within=row.within
+            )
+
+    def _start_effect(self) -> None:
+        run, branch = self._run, self._branch
+        effects.refuse_if_in_doubt(run, self.call, self.row.key)
+        self._write(self.row._replace(state=State.STARTED, error=""))
+        run.refuse_if_ended()  # that write was a look at the task
+        for each in self._branch.tries():
+            each.effects[self.row.key], branch = branch, each.caller
+
+    def _filled(self, row: Row, result: Result) -> Row:
+        """With the result, and all else that a replay needs to know of the try."""
+        encoding, value, error, attempt = "", b"", result.fault, self.attempt
+        if result.error:
+            from finch_agent.durable.codecs import raised
+
+            error = raised.summary(result.error)
+            if row.finished and self.call.saved:
+                encoding, value = ERROR, raised.dump(result.error)
+        elif result.usage or (row.finished and self.call.saved):
+            encoding, value = self.call.codec.dump(result.value)
+        if attempt and row.state is not State.WAITING:
+            finish = next(self._run.ledger.numbers) if attempt.loop and row.finished else 0
+            row = row._replace(
+                files=tuple(attempt.files.values()), leaked=effects.leaked(attempt), finish=finish
+            )
+        lost, usage = row.effect and result.lost, result.usage or row.usage
+        return row._replace(encoding=encoding, value=value, error=error, lost=lost, usage=usage)
+
+    def _write(self, row: Row) -> None:
+        with self._run.strictly():
+            self._run.ledger.make_room(row.key)
+        self.call.written(row)
+        self.row, self._stored = self._run.write(row, self.call.fenced), True
+        if self.row is not row:  # another run finished the call first, and its result stands
+            self._result, self.is_over = None, False
+
+
+def _examined(error: Exception) -> Result:
+    from finch_agent.durable.symptoms import asked_wait, is_lost
+
+    return Result(error=(error := unwrapped(error)), wait=asked_wait(error), lost=is_lost(error))

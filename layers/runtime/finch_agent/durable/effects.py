@@ -1,0 +1,42 @@
+"""When an effect is in doubt, beyond what its own row says.
+
+A framework hands a tool's error to the model, which tries again. After an error nobody knows that nothing was
+bought, so the same call is refused. After a timeout something may well have been, and the model may change a
+word, so every call of that tool is.
+"""
+
+from finch_agent.durable.branches import Try
+from finch_agent.durable.call import Call
+from finch_agent.durable.outcomes import failed
+from finch_agent.durable.row import Row, State
+from finch_agent.durable.run import Run
+from finch_agent.errors import Fail
+
+
+def in_doubt(row: Row) -> Fail:
+    failure = Fail("step_in_doubt", "The task was interrupted in a step that must not run twice.")
+    how = f"ended in {row.error}" if row.error else "started, and its result was never seen"
+    failure.add_note(
+        f"The once=True {row.kind} {row.name!r} {how}. So it was not called again: check whether it took "
+        "effect. Where you know that nothing has happened, raise Busy or return a value that says so."
+    )
+    return failure
+
+
+def refuse_if_in_doubt(run: Run, call: Call, key: str) -> None:
+    """`key` is the call's own row."""
+    with run.ledger.lock:
+        rows = [*run.ledger.unsure.values(), *filter(None, map(run.ledger.rows.get, list(run.unheard)))]
+    under_way = {each.row.key: each for each in list(run.tries)}
+    for row in rows:
+        if row.key == key or (row.key in under_way and not under_way[row.key].unheard):
+            continue
+        unknown = row.lost or row.state is State.STARTED or row.key in run.unheard
+        if row.content == call.content or (unknown and row.tool == call.tool):
+            run.halt(failed(in_doubt(row)))
+
+
+def leaked(attempt: Try) -> tuple[str, ...]:
+    """A branch that outlives its step is some library's worker, and may have acted for another caller."""
+    effects = list(attempt.effects.items())
+    return tuple(key for key, by in effects if any(each.alive and each.maker for each in by.lineage()))

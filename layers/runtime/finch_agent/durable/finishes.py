@@ -1,0 +1,83 @@
+"""Async calls come back one at a time, in the order in which they finished, in every run.
+
+A replay has all its saved results at once, so without this a race would go to whoever asks first. So a result
+waits for each call that had begun or finished before it to do so again. It then waits until the event loop has
+nothing else to do, so that the handler has seen one result before there is another. A first run waits in the
+same way, or two calls that finish together could be a tie that the replay does not have.
+
+A replay that has diverged never comes back to some rows, so they are passed over once it stands still.
+"""
+
+import asyncio
+import math
+import threading
+from bisect import insort
+from collections.abc import Callable
+from itertools import count
+
+from finch_agent.durable.divergence import catching_up
+from finch_agent.durable.ledger import Ledger
+from finch_agent.durable.row import Row
+
+STILL_SECONDS = 1.0
+SPINS = 50  # turns of a loop that never falls idle
+
+
+class Finishes:
+    """The line of one scope: the handler's own calls, or those inside one step."""
+
+    def __init__(self, ledger: Ledger, scope: tuple[str, ...]) -> None:
+        with ledger.lock:
+            keys = ledger.inside.get(scope[-1], ()) if scope else ledger.rows
+            rows = [row for key in keys if (row := ledger.rows[key]).within == scope]
+        due = ((number, row) for row in rows for number in (row.begun, row.finish) if number)
+        self._due = sorted(due, key=lambda each: -each[0])
+        self._ledger, self._patience, self._returned = ledger, STILL_SECONDS, set[str]()
+        self._waiting: list[tuple[float, int, Callable[[], object]]] = []
+        self._arrivals, self._lock = count(), threading.Lock()
+        self._latest: object = None  # the asyncio task that got the last result
+
+    async def wait(self, row: Row) -> None:
+        loop, called, finish = asyncio.get_running_loop(), asyncio.Event(), row.finish or math.inf
+        ticket = finish, next(self._arrivals), lambda: loop.call_soon_threadsafe(called.set)
+        with self._lock:
+            insort(self._waiting, ticket)
+        try:
+            sleeps = catching_up(self._ledger, lambda: self._before(finish), self._patience)
+            while True:
+                if self._waiting[0] is not ticket:
+                    await called.wait()
+                    called.clear()
+                elif seconds := next(sleeps, None):
+                    await asyncio.sleep(seconds)
+                else:
+                    if self._latest not in (None, asyncio.current_task()):
+                        await _idle(loop)
+                    if self._waiting[0] is ticket:
+                        break
+            self._latest = asyncio.current_task()
+            with self._lock:
+                while self._due and self._due[-1][0] < finish:
+                    self._patience = STILL_SECONDS / 20 if self._is_due(*self._due.pop()) else self._patience
+        finally:
+            with self._lock:
+                self._waiting.remove(ticket)
+                self._returned.add(row.key)  # or the handler has canceled it
+                for _, _, call in self._waiting[:1]:
+                    call()
+
+    def _before(self, finish: float) -> list[Row]:
+        with self._lock:
+            while self._due and not self._is_due(*self._due[-1]):
+                self._due.pop()
+            return [row for number, row in self._due[-1:] if number < finish]
+
+    def _is_due(self, number: int, row: Row) -> bool:
+        return row.key not in self._returned if number == row.finish else row.key in self._ledger.unreached
+
+
+async def _idle(loop: asyncio.AbstractEventLoop) -> None:
+    for _ in range(SPINS):
+        await asyncio.sleep(0)
+        if not getattr(loop, "_ready", True):  # asyncio has no public way to ask
+            return

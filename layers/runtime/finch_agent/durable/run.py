@@ -1,0 +1,118 @@
+"""A run's link to its journal: it reads the rows, writes new ones, and knows what a replay would skip."""
+
+from collections.abc import Coroutine, Iterable
+from typing import TYPE_CHECKING, Any
+
+from finch_agent.durable.branches import Branch, here
+from finch_agent.durable.divergence import Divergence
+from finch_agent.durable.ledger import Ledger
+from finch_agent.durable.outcomes import causes
+from finch_agent.durable.ports import Host
+from finch_agent.durable.progress import Progress
+from finch_agent.durable.row import Attached, Kind, Row, State
+from finch_agent.durable.rules import Times
+from finch_agent.durable.stopping import Stopping
+
+if TYPE_CHECKING:
+    from finch_agent.durable.finishes import Finishes
+
+
+class Run(Stopping):
+    def __init__(self, host: Host, deadline: float, durable: bool = False) -> None:
+        super().__init__(host, durable)
+        self.deadline = deadline
+        self.context: Any = None  # the handler's Task or Turn. A Direct API call has none, and stores nothing
+        self.ledger, self.progress = Ledger(), Progress(self)
+        self.divergence = Divergence(self.ledger, host, self.write)
+        self.files: dict[str, Attached] = {}
+        self.last: str | None = None  # the key of the handler's latest call
+        self.cancel_at: str | None = None  # a saved call that raises Canceled in place of its result
+        self.errors: list[tuple[BaseException, str]] = []  # that calls have raised, with their keys
+        self.unheard: set[str] = set()  # the keys of effects whose results nobody waited for
+        self.sharing: set[str] = set()  # the names of calls that have changed branch
+        self.lines: dict[tuple[str, ...], Finishes] = {}
+        self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names
+        self._ahead: set[str] = set()  # the handler's own rows that this run has yet to come to
+        self._recent: list[str] = []  # what the last run to save anything finished, and this has yet to reach
+        self._first = True  # no earlier run has saved anything
+        self._began = self._saved_until = host.now()
+        self._saved_seconds = 0.0
+
+    def open(self) -> None:
+        with self.noting():
+            self.ledger.open(self.host.rows())
+        rows = self.ledger.unreached.values()
+        self._ahead = {row.key for row in rows if not row.within and row.state is not State.RAISED}
+        latest = max((row.run or 0 for row in rows), default=0)
+        self._recent = [row.key for row in rows if row.finished and (row.run or 0) == latest]
+        self._first, self.replaying = not rows, bool(self._ahead)
+
+    def reach(self, row: Row, branch: Branch) -> None:
+        self._ahead.discard(row.key)
+        self.unheard.discard(row.key)
+        self.replaying &= bool(self._ahead)
+        self.divergence.reach(row, branch)
+
+    def rewind(self, key: str) -> None:
+        """Another try of a step replays what the last one saved, just as it would after a crash."""
+        if self.ledger.inside.get(key):
+            for error in [
+                error for error, each in self.errors if each == key
+            ]:  # in a loop of the agent's own
+                self.reopen(error)
+            self.ledger.expect(self.ledger.inside[key])
+            self.lines = {scope: line for scope, line in list(self.lines.items()) if key not in scope}
+
+    def seconds_left(self, on_this_worker: bool = False) -> float:
+        worker = self.host.worker_ends_at if on_this_worker and self.durable else self.deadline
+        return min(self.deadline, worker) - self.host.now()
+
+    def times(self) -> Times:
+        now, saved = self.host.now(), self._saved_seconds
+        return Times(self.deadline - now, self.host.worker_ends_at - now, saved, now - self._began - saved)
+
+    def count_as_saved(self, since: float) -> None:
+        """A replay would skip the time from then until now."""
+        now, branch = self.host.now(), here()
+        for each in branch.lineage():
+            each.saved_at = now
+        if branch.step is None:
+            self._saved_seconds += now - max(since, self._saved_until)
+            self._saved_until = now
+
+    def write(self, row: Row, fenced: bool = False) -> Row:
+        """Returns that row, or another run's if that finished the call first."""
+        with self.noting():
+            stored = self.context and self.host.save(row, fenced or row.effect, self._is_progress(row))
+        row = stored if isinstance(stored, Row) else row
+        self.ledger.put(row._replace(value=stored) if isinstance(stored, str) else row)
+        return row
+
+    def load(self, stored: bytes | str) -> bytes:
+        with self.noting():
+            return stored if isinstance(stored, bytes) else self.host.load(stored)
+
+    def attach(self, files: Iterable[Attached]) -> None:
+        """Inside a step, a file is part of the step's result."""
+        (step.files if (step := here().step) else self.files).update({file.name: file for file in files})
+
+    def reopen(self, ending: BaseException) -> None:
+        """A saved error that leads to Busy or to a retry wants another try, and not that error for good."""
+        led_to_it = list(causes(ending))
+        for key in {key for error, key in self.errors if error in led_to_it}:
+            self.unsettle(key)
+
+    def unsettle(self, key: str) -> None:
+        if (row := self.ledger.rows.get(key)) and row.state is State.FAILED:
+            self.write(
+                row._replace(state=State.RAISED if row.effect else State.WAITING, finish=0), fenced=True
+            )
+
+    def _is_progress(self, row: Row) -> bool:
+        """Only what a replay will reach. So this run must itself have reached what the last one saved, and
+        a row inside a step shows nothing until a replay has come back to one."""
+        with self.ledger.lock:
+            while self._recent and self._recent[-1] not in self.ledger.unreached:
+                self._recent.pop()
+        reachable = not self._recent and not (row.within and self._first)
+        return reachable and row.finished and row.replayed and row.kind is not Kind.SPEND

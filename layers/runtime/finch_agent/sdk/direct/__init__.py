@@ -1,0 +1,1 @@
+"""The Direct API: its schemas, its values and one request."""
