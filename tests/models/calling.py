@@ -44,10 +44,10 @@ def echo(request):
 
 def rows(result, *kinds):
     """The journal of a task under the fixture."""
-    return {name: row for name, row in result._sequel.memory.rows.items() if name.startswith(kinds)}
+    return {name: row for name, row in result._sequel.memory.journal.items() if name.startswith(kinds)}
 
 
 def everything_in(rows):
     return b"".join(
-        json.dumps([name, row.facts]).encode() + zlib.decompress(row.value()) for name, row in rows.items()
+        json.dumps([name, row.facts()]).encode() + zlib.decompress(row.value) for name, row in rows.items()
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from finch_agent import Agent
-from finch_agent.adapters.models import calls
+from finch_devkit.testing.memory import Memory
 from finch_agent.durable import notices
 from tests.models.calling import PRICES
 from tests.models.server import serving
@@ -28,8 +28,9 @@ def server():
 
 @pytest.fixture
 def slept(monkeypatch):
-    """The waits between tries, which are skipped."""
-    monkeypatch.setattr(calls, "time", type("Clock", (), {"sleep": (waits := []).append}))
+    """The seconds that the fixture has skipped in waits that could not pause."""
+    pace, waits = Memory.pace, []
+    monkeypatch.setattr(Memory, "pace", lambda self, seconds: waits.append(seconds) or pace(self, seconds))
     return waits
 
 

@@ -14,6 +14,7 @@ import requests
 from botocore.config import Config
 
 from finch_agent.adapters.models import calls
+from finch_agent.durable import rules
 from finch_agent.adapters.models.exchange import Reply
 from tests.models.calling import body, said
 
@@ -55,7 +56,7 @@ CLIENTS = [by_httpx, by_httpx_async, by_requests, by_botocore]
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(calls, "WAITS", [0] * len(calls.WAITS))
+    monkeypatch.setattr(rules, "FIRST_SECONDS", 0)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -89,7 +90,7 @@ def test_a_call_that_never_connects_raises_the_clients_own_error_in_every_replay
 
     assert finch.task("go").text == "Done"
     assert caught == [client.__name__.split("_")[1]] * 2
-    assert len(server.model.requests) == len(calls.WAITS) + 1
+    assert len(server.model.requests) == calls.RETRIES + 1
 
 
 @pytest.mark.parametrize(
@@ -135,29 +136,24 @@ from finch_agent.sdk.execute import run_task
 from finch_devkit.testing import orders
 from finch_devkit.testing.memory import Memory
 
-class Alone(Memory):
-    ended_at = None
-    checkpoint = allow = lambda *_: None
-    seconds_left = lambda _: 900
-
 def job(task):
     import requests
     sends = httpx.Client.send, botocore.httpsession.URLLib3Session.send, requests.Session.send
     task.step("step", str)
     print(sum(hasattr(send, "__wrapped__") for send in sends), len(sys.meta_path) - finders)
-    print(*sorted(name for name in sys.modules if "models.clients." in name or name.endswith("adapters.models")))
+    print(*sorted(name for name in sys.modules if "adapters.http." in name or name.endswith("adapters.models")))
 
-agent, memory, finders = Agent(), Alone(), len(sys.meta_path)
+agent, memory, finders = Agent(), Memory(), len(sys.meta_path)
 agent.task(autosave=sys.argv[1] == "autosave")(job)
-order = orders.dispatch(Mode.TASK, orders.content(("go",), memory), {}, memory.now, "id")
-run_task(agent, order, memory.host, memory)
+order = orders.dispatch(Mode.TASK, orders.content(("go",), memory), {}, memory.time, "id")
+run_task(agent, order, memory)
 print("genai_prices" in sys.modules, "aiohttp" in sys.modules)
 """
 
 
 def probe(option):
     done = subprocess.run([sys.executable, "-c", PROBE, option], capture_output=True, text=True, check=True)
-    return done.stdout.replace("finch_agent.sdk.", "").splitlines()
+    return done.stdout.replace("finch_agent.adapters.", "").splitlines()
 
 
 def test_an_agent_that_uses_none_of_this_imports_none_of_it_and_has_no_library_patched():
@@ -165,5 +161,5 @@ def test_an_agent_that_uses_none_of_this_imports_none_of_it_and_has_no_library_p
 
 
 def test_only_the_clients_that_an_agent_imports_are_hooked_whenever_it_imports_them():
-    adapters = "models models.clients.botocore models.clients.httpx models.clients.requests"
+    adapters = "http.botocore http.hooks http.httpx http.requests models"
     assert probe("autosave") == ["3 1", adapters, "False False"]

@@ -4,14 +4,15 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from unittest.mock import patch
 
 import pytest
 
 from finch_agent import saved
-from finch_agent.durable import once
+from finch_agent.durable import divergence
 from tests.models.calling import CLIENT, ask, body, echo
 
-CHANGED = "a replay changed a model request"
+CHANGED = "a replay left saved work behind"
 
 
 def test_the_fixture_shows_where_two_requests_differ(finch, agent):
@@ -92,7 +93,7 @@ def test_embeddings_that_the_process_has_cached_are_no_divergence(finch, agent):
 def test_a_replay_that_turns_to_another_makers_api_does_not_book_again(
     finch, agent, world, logged, monkeypatch
 ):
-    monkeypatch.setattr(once, "GLANCES", 2)
+    monkeypatch.setattr(divergence, "STILL_SECONDS", 0.05)
     finch.model.says("Ritz").says("Savoy")
     booked = []
 
@@ -112,3 +113,33 @@ def test_a_replay_that_turns_to_another_makers_api_does_not_book_again(
     ending = world.ending(world.start())
     assert (booked, ending["error"]["code"]) == (["Ritz"], "replay_diverged")
     assert len(logged(CHANGED)) == 1
+
+
+def test_chats_that_a_cache_has_served_are_no_divergence(finch, agent):
+    finch.model.answers(echo)
+    translate, posted = cache(ask), []
+
+    @agent.task(autosave=True)
+    def job(task):
+        lines = [translate(str(number)) for number in range(6)]
+        task.ask("ok", "Post them?")
+        task.step("post", posted.append, ask(lines[-1]), once=True)
+        return "Posted"
+
+    assert finch.task("go").answer("yes").text == "Posted"
+    assert (len(finch.model.requests), posted) == (7, ["About About 5"])
+
+
+def test_a_replay_that_has_changed_a_request_buys_nothing_however_often_it_pauses(finch, agent, world):
+    finch.model.says("economy, $120").says("business, $2,400")
+    days, bought = iter(["Monday"]), []
+
+    @agent.task(autosave=True)
+    def job(task):
+        offer = ask(f"Today is {next(days, 'Tuesday')}. Find a flight.")
+        task.ask("ok", "Book it?", timeout=1)
+        task.sleep("nap", 1)
+        task.step("book", bought.append, offer, once=True)
+
+    with patch.object(divergence, "STILL_SECONDS", 0.05):
+        assert (world.ending(world.start())["error"]["code"], bought) == ("replay_diverged", [])

@@ -153,7 +153,7 @@ def test_tokens_are_recorded_and_logged_with_no_price(finch, logged):
     finch.agent.task(autosave=True)(lambda task: [ask("A private matter"), task.spent])
     result = finch.task("go")
     [(name, row)], [line] = rows(result, "model:").items(), logged("a model was called")
-    assert (row.facts["tokens"], row.facts["usd"]) == ({"input_tokens": 100, "output_tokens": 20}, None)
+    assert (row.usage.tokens, row.usage.usd) == ({"input_tokens": 100, "output_tokens": 20}, None)
     wanted = {
         "call": name,
         "model": "m",

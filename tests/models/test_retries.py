@@ -7,12 +7,12 @@ import httpx
 import pytest
 
 from finch_agent import Busy
-from finch_agent.adapters.models.calls import MAX_COSTLY_TRIES, WAITS
+from finch_agent.adapters.models.calls import MAX_COSTLY_TRIES, RETRIES
 from finch_agent.adapters.models.exchange import Reply
 from finch_agent.adapters.models.watch import standing_in
 from tests.models.calling import ask, ask_async, body, rows, said
 
-TRIES = len(WAITS) + 1
+TRIES = RETRIES + 1
 ANYTHING = {"input_schema": {"type": "object"}, "output_schema": {"type": "object"}}
 
 
@@ -22,7 +22,7 @@ def test_passing_faults_never_reach_the_agent(finch, agent, stream):
     agent.task(autosave=True)(lambda task: ask("Hello", stream=stream))
     result = finch.task("go")
     [row] = rows(result, "model:").values()
-    assert (result.text, row.facts["tries"], row.facts["state"]) == ("Whole", 6, "done")
+    assert (result.text, row.tries, row.state) == ("Whole", 6, "done")
 
 
 @pytest.mark.parametrize("refusal", [(400, ""), (401, ""), (404, ""), (429, "insufficient_quota")])
@@ -50,8 +50,7 @@ def test_tries_are_bounded_across_pauses_and_an_sdks_own_tries_add_one_each(finc
 
     assert finch.task("go").text == "false"
     assert len(finch.model.requests) == TRIES + 2
-    assert len(runs) == 3  # the two long waits were pauses
-    assert slept == pytest.approx(WAITS[:-2], rel=0.25)
+    assert (len(runs), slept) == (TRIES, [])  # each wait was a pause
 
 
 def test_half_an_answer_is_an_error_and_is_paid_for_only_a_few_times(finch, agent):
@@ -75,7 +74,7 @@ def test_a_long_retry_after_pauses_the_task_for_that_long(finch, agent, world, s
 def test_in_a_step_a_call_waits_without_pausing(finch, agent, slept):
     finch.model.fails(429, retry_after=45).says("Hi")
     agent.task(autosave=True)(lambda task: task.step("greet", ask, "Hello"))
-    assert (finch.task("go").text, slept) == ("Hi", [45])
+    assert (finch.task("go").text, sum(slept)) == ("Hi", pytest.approx(45, abs=0.01))
 
 
 @pytest.mark.parametrize("mode", ["conversation", "direct"])
@@ -86,7 +85,7 @@ def test_the_tries_of_a_call_that_cannot_pause_fit_its_deadline(finch, agent, sl
     assert getattr(finch, mode)({"a": 1}).data == {"said": "Hi"}
     with pytest.raises(httpx.HTTPStatusError, match="429"):
         getattr(finch, mode)({"a": 1})
-    assert slept == [3]
+    assert sum(slept) == pytest.approx(3, abs=0.01)
 
 
 def test_busy_gets_a_real_try_later_and_not_the_saved_failure(finch, agent):

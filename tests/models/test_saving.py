@@ -74,7 +74,7 @@ def test_a_call_in_a_step_or_in_its_threads_is_metered_but_the_step_is_what_is_s
     result = finch.task("go")
     assert result.data == [["About a", "About b", "About c"], 0.6]
     assert not rows(result, "model:")
-    assert [row.facts["within"] for row in rows(result, "paid:").values()] == [["step:research"]] * 3
+    assert [row.within for row in rows(result, "paid:").values()] == [("step:research",)] * 3
 
 
 def test_a_call_that_is_in_flight_when_another_thread_pauses_is_saved(finch, agent):
@@ -199,7 +199,7 @@ def test_a_worker_that_dies_before_a_save_pays_again_for_that_call_only(finch, a
 
 @pytest.mark.parametrize("in_a_step", [False, True])
 def test_nothing_starts_after_a_cancel(finch, agent, world, in_a_step):
-    finch.model.answers(lambda _: world.cancel(task_id) and "Buy it")
+    finch.model.answers(lambda _: (world.cancel(task_id), world.clock.sleep(1), "Buy it")[2])
     did = []
 
     def work():

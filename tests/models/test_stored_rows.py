@@ -7,7 +7,6 @@ import zlib
 import pytest
 
 from finch_agent.adapters.models import records
-from finch_agent.durable.ports import Entry
 from finch_agent.storage.payloads import INLINE_BYTES
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.replaying import Replaying
@@ -22,11 +21,11 @@ def test_a_row_of_the_first_format_keeps_its_name_and_still_opens(finch, agent):
 
     def row(request):
         head = {"status": 200, "headers": {"content-type": "text/plain"}, "lost": "", "request": request}
-        return Entry("", {}, lambda: zlib.compress(json.dumps(head).encode() + b"\ntwo\nlines"))
+        return zlib.compress(json.dumps(head).encode() + b"\ntwo\nlines")
 
     saved = {"a": row(['{"model":"m"}']), "b": row([["a", 0, 10], "new", ["a", 11, 2]])}
-    assert records.load_request(saved, "b") == {"model": "new"}
-    assert records.load_reply(saved["b"].value()).body == b"two\nlines"
+    assert records.load_request(saved.get, "b") == {"model": "new"}
+    assert records.load_reply(saved["b"]).body == b"two\nlines"
 
 
 def chat(history, number):
@@ -62,14 +61,14 @@ def test_ten_times_the_calls_store_at_most_twelve_times_the_bytes(finch, agent, 
 
     few, many = rows(finch.task("20"), "model:"), rows(finch.task("200"), "model:")
     sizes = [
-        [len(name) + len(json.dumps(row.facts)) + len(row.value()) for name, row in each.items()]
+        [len(name) + len(json.dumps(row.facts())) + len(row.value) for name, row in each.items()]
         for each in (few, many)
     ]
     assert (len(few), len(many), len(finch.model.requests)) == (20, 200, 220)
     assert sum(sizes[1]) <= 12 * sum(sizes[0])
     assert max(sizes[1]) < INLINE_BYTES / 4
     for number, name in list(enumerate(many, 20))[::33]:
-        assert records.load_request(many, name)["body"] == finch.model.requests[number]
+        assert records.load_request(lambda key: many[key].value, name)["body"] == finch.model.requests[number]
 
 
 def test_no_key_is_stored_or_logged(finch, agent, caplog):

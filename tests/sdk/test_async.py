@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import closing
 
 import pytest
 
@@ -58,6 +59,23 @@ def test_a_question_in_one_branch_lets_a_paid_step_in_another_finish(finch, agen
         return await together(task.step("paid", work, "paid", 0.05, once=True), ask(task))
 
     assert finch.task("go").answer("formal").data == ["paid", "formal"]
+    assert ran == ["paid began", "paid ended"]
+
+
+@pytest.mark.parametrize("runner", ["asyncio.run", "run_until_complete"])
+def test_a_pause_lets_a_paid_step_finish_on_a_loop_of_the_agents_own(finch, agent, work, ran, runner):
+    async def ask(task):
+        await asyncio.sleep(0.01)
+        return task.ask("tone", "Which tone?").text
+
+    def both(task):
+        return gather(task.step("paid", lambda: gather(work("paid", 0.05)), once=True), ask(task))
+
+    with closing(asyncio.new_event_loop()) as loop:
+        agent.task(
+            lambda task: (asyncio.run if runner == "asyncio.run" else loop.run_until_complete)(both(task))
+        )
+        assert finch.task("go").answer("formal").data == [["paid"], "formal"]
     assert ran == ["paid began", "paid ended"]
 
 

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from finch_agent import Fail
+from finch_agent import Fail, current_task, saved
+from tests.world import Fault
 from finch_agent.errors import Misuse
 from finch_agent.adapters.filenames import media_type_of, safe_filename
 
@@ -26,19 +27,79 @@ def test_bytes_text_and_paths_arrive_in_order_and_stand_in_for_a_message(finch, 
     assert done.text == "c.bin, b.txt, a.txt"
 
 
-def test_a_name_is_uploaded_once_inside_a_step_or_outside(world, agent):
+def test_the_run_that_replies_uploads_its_own_files_and_those_of_the_steps_that_it_skipped(world, agent):
     versions = iter(["first", "second"])
 
     @agent.task
     def job(task):
-        task.attach("outside.txt", next(versions))
+        task.attach("outside.txt", version := next(versions))
         task.step("write", task.attach, "inside.txt", "inside")
         task.sleep("nap", 1)
-        return "done"
+        assert not world.finch.puts
+        return version
 
     ending = world.ending(world.start(slots=2))
     assert [each["filename"] for each in ending["artifacts"]] == ["outside.txt", "inside.txt"]
-    assert list(world.finch.puts.values()) == [[b"first"], [b"inside"]]
+    assert (said(ending), list(world.finch.puts.values())) == ("second", [[b"second"], [b"inside"]])
+
+
+def said(ending):
+    return ending["message"]["content"][0]["text"]
+
+
+def test_a_later_file_replaces_the_earlier_and_needs_no_slot_of_its_own(finch, agent):
+    @saved
+    def write(text: str) -> None:
+        current_task().attach("bill.txt", text)
+
+    agent.task(lambda task: write("$900") or write(task.ask("sum", "How much?").text))
+    assert finch.task("go", outputs={"max_items": 1}).answer("$90").files == {"bill.txt": b"$90"}
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["after a pause", "on the spot"])
+def test_the_files_of_a_try_that_was_rejected_are_not_delivered(finch, agent, nested):
+    drafts = iter(["bad", "good"])
+
+    def write(task):
+        task.attach("report.txt", draft := next(drafts))
+        task.attach(f"{draft}.txt", draft)
+        if draft == "bad":
+            raise ValueError
+
+    def checked(task):
+        task.step("write", write, task, retries=1)
+
+    agent.task(lambda task: task.step("outer", checked, task) if nested else checked(task))
+    assert finch.task("go").files == {"report.txt": b"good", "good.txt": b"good"}
+
+
+def test_after_a_death_in_an_upload_the_reply_still_describes_the_file(world, agent, ran):
+    @agent.task
+    def job(task):
+        ran.append(draft := f"draft {len(ran) + 1}")
+        task.attach("report.txt", draft)
+        return draft
+
+    world.fail(lambda call: call.operation == "PUT", Fault.DEATH)
+    assert (said(world.ending(world.start())), ran) == ("draft 1", ["draft 1"])
+    assert list(world.finch.puts.values()) == [[b"draft 1"] * 2]
+
+
+def test_a_turn_that_is_sent_again_keeps_its_reply_file_and_memory_together(world, agent, ran):
+    @agent.conversation
+    def chat(turn):
+        if "sent" in turn.memory:
+            return turn.memory["sent"]
+        ran.append(draft := f"draft {len(ran) + 1}")
+        turn.attach("quote.txt", draft)
+        turn.memory["sent"] = draft
+        return draft
+
+    order, world.finch.upload_status = world.finch.order("conversation", seconds=90), lambda: 503
+    assert world.dispatch(order).status == 503
+    world.finch.upload_status = lambda: None
+    assert (said(world.dispatch(order).json), list(world.finch.puts.values())) == ("draft 1", [[b"draft 1"]])
+    assert (said(world.dispatch(world.finch.order("conversation")).json), len(ran)) == ("draft 1", 2)
 
 
 def test_a_file_takes_the_narrowest_slot_that_fits(world, agent):

@@ -1,11 +1,14 @@
 """Canceled, and the clean-up that it allows."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
-from finch_agent import Canceled
+from finch_agent import Canceled, current_task, saved
 
 PAUSES = {
     "ask": lambda task: task.ask("q", "Which?"),
@@ -119,7 +122,7 @@ def test_steps_that_are_only_queued_are_not_paid_for_after_a_cancel(world, agent
             async with limit:
                 paid.append(n)
                 await asyncio.sleep(0.01)
-                return n == 1 and world.cancel(task_id).status
+                return n == 1 and [world.cancel(task_id).status, world.clock.sleep(1)]
 
         limit = asyncio.Semaphore(2)
         await asyncio.gather(*(task.step(f"s{n}", model, n) for n in range(40)))
@@ -144,6 +147,73 @@ def test_clean_up_runs_when_the_cancel_comes_in_the_last_step(world, agent, once
 
     task_id = world.start()
     assert (world.ending(task_id)["status"], done) == ("canceled", [200, "gpu-1"])
+
+
+@pytest.mark.parametrize("how", ["plain", "once", "in a thread", "async"])
+def test_a_clean_up_can_call_a_saved_function(finch, agent, ran, how):
+    @saved(once=how == "once")
+    def release(gpu: str) -> str:
+        current_task().progress("Releasing")
+        return f"{gpu} released"
+
+    @saved
+    async def release_async(gpu: str) -> str:
+        return release(gpu)
+
+    @agent.task
+    async def job(task):
+        try:
+            task.ask("q", "Which?")
+        except Canceled:
+            later = {"in a thread": partial(asyncio.to_thread, release), "async": release_async}.get(how)
+            ran.append(await later("gpu-1") if later else release("gpu-1"))
+            raise
+
+    assert (finch.task("go").cancel().status, ran) == ("canceled", ["gpu-1 released"])
+
+
+def book(bookings):
+    bookings.append("booked")
+
+
+def test_another_branch_starts_nothing_while_one_cleans_up(finch, agent, ran):
+    @agent.task
+    def job(task):
+        with ThreadPoolExecutor(1) as pool:
+            stopping = threading.Event()
+            pool.submit(lambda: stopping.wait(30) and saved(book)(ran))
+            try:
+                task.ask("q", "Which?")
+            except Canceled:
+                ran.append("clean-up")
+                raise
+            finally:
+                stopping.set()
+
+    assert (finch.task("go").cancel().status, ran) == ("canceled", ["clean-up"])
+
+
+def test_a_finally_block_sends_nothing_while_the_task_pauses(finch, agent, ran):
+    @agent.task
+    def job(task):
+        try:
+            return task.ask("q", "Which?").text
+        finally:
+            saved(book)(ran)
+
+    assert (finch.task("go").status, ran) == ("input_required", [])
+
+
+def test_a_step_in_a_clean_up_ends_it_and_the_log_says_so(finch, agent, ran, caplog):
+    @agent.task
+    def job(task):
+        try:
+            task.ask("q", "Which?")
+        except Canceled:
+            task.step("undo", ran.append, "undone")
+
+    assert (finch.task("go").cancel().status, ran) == ("canceled", [])
+    assert "a clean-up ends here" in caplog.text
 
 
 @pytest.mark.parametrize("group", [False, True])

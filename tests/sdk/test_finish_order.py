@@ -69,7 +69,7 @@ def test_a_winner_that_sets_out_late_is_waited_for(finch, agent):
 
 
 def test_a_step_that_a_deploy_removed_holds_up_no_other(finch, agent, monkeypatch):
-    monkeypatch.setattr(finishes, "GLANCES", 2)
+    monkeypatch.setattr(finishes, "STILL_SECONDS", 0.01)
     names = ["removed", "kept"]
 
     @agent.task

@@ -15,7 +15,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from finch_agent import Busy, Fail, current_task, saved
-from finch_agent.durable import rules as retries
+from finch_agent.durable import rules
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_no_try_follows_a_cancel(world, agent, flaky):
 
 @pytest.mark.parametrize("where", ["a step", "a turn", "an async turn", "a Direct call"])
 def test_where_nothing_can_pause_the_tries_are_made_on_the_spot(finch, agent, monkeypatch, where):
-    monkeypatch.setattr(retries, "FIRST_SECONDS", 0.001)
+    monkeypatch.setattr(rules, "FIRST_SECONDS", 0.001)
     errors, runs = [OSError(), OSError()], []
 
     def call():
@@ -164,7 +164,7 @@ def test_where_nothing_can_pause_the_tries_are_made_on_the_spot(finch, agent, mo
 @pytest.fixture(params=["after a pause", "on the spot"])
 def retrying(request, agent, monkeypatch):
     """Makes a function the task's work, in a step with retries."""
-    monkeypatch.setattr(retries, "FIRST_SECONDS", 0.001)
+    monkeypatch.setattr(rules, "FIRST_SECONDS", 0.001)
 
     def serve(work):
         def job(task):
@@ -222,7 +222,7 @@ def test_a_branch_that_outlives_a_failed_try_books_once(
     world, agent, flaky, monkeypatch, impatient, nested, kind, before, during
 ):
     """`gather` raises one branch's error at once, and leaves the others running."""
-    monkeypatch.setattr(retries, "FIRST_SECONDS", 0.15)
+    monkeypatch.setattr(rules, "FIRST_SECONDS", 0.15)
     booked = []
 
     async def book(hotel: str) -> str:
@@ -261,7 +261,7 @@ def test_a_branch_that_outlives_a_failed_try_books_once(
 
 @pytest.mark.parametrize(("before", "during"), [(0, 0.4), (0.3, 0)], ids=["under way", "in the next try"])
 def test_a_pools_job_that_outlives_a_failed_try_books_once(finch, agent, monkeypatch, before, during):
-    monkeypatch.setattr(retries, "FIRST_SECONDS", 0.15)
+    monkeypatch.setattr(rules, "FIRST_SECONDS", 0.15)
     booked, errors = [], [OSError()]
 
     @saved(once=True)

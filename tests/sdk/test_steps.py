@@ -174,14 +174,18 @@ def test_a_step_may_return_64_mib(finch, agent):
     assert finch.task("go").data == [64 * 2**20]
 
 
-def test_a_task_may_have_1000_steps(finch, agent):
-    @agent.task
-    def job(task):
-        return task.step("all", lambda: [task.step(f"s{n}", int) for n in range(task.quantity - 1)])
+def test_a_task_may_have_10000_steps_and_one_more_fails_it_though_caught(finch, agent, caplog):
+    def each(task):
+        for n in range(int(task.text) - 1):
+            with suppress(BaseException):
+                task.step(f"s{n}", int)
+        return "All of them"
 
-    assert finch.task("go", quantity=1000).status == "completed"
-    with pytest.raises(Misuse, match="1,000 steps"):
-        finch.task("go", quantity=1001)
+    caplog.set_level("WARNING", "finch_agent")
+    agent.task(lambda task: task.step("all", each, task))
+    assert finch.task("10000").status == "completed"
+    with pytest.raises(Misuse, match="10,000 steps"):
+        finch.task("10001")
 
 
 def test_a_saved_result_that_a_deploy_made_unloadable_says_how_to_mend_it(finch, agent):
@@ -319,7 +323,7 @@ def test_rows_and_log_lines_say_what_each_step_did(world, agent, caplog):
     shown = ("state", "run", "tries", "seconds", "started_at")
     assert {name: tuple(map(facts.get, shown)) for name, facts in rows.items()} == {
         "step:plan": ("done", 1, 1, 3, began),
-        "sleep:nap": ("done", 1, None, None, began + 3),
+        "sleep:nap": ("done", 1, None, 0, began + 3),
         "question:tone": ("done", 2, None, None, None),
         "step:fetch": ("raised", 3, 1, 2, began + 14),
     }
@@ -329,25 +333,6 @@ def test_rows_and_log_lines_say_what_each_step_did(world, agent, caplog):
     assert lines == [
         (f"a step {did}", f"step:{name}") for name in ("plan", "fetch") for did in ("started", "ended")
     ]
-
-
-def test_a_question_whose_words_change_is_logged_and_keeps_its_answer(world, agent, caplog):
-    agent.task(lambda task: task.ask("price", f"Is {world.clock.now()} fine?").text)
-    task_id = world.start()
-    world.run(30)
-    world.answer(task_id, "Yes")
-    assert world.ending(task_id)["message"]["content"][0]["text"] == "Yes"
-    assert [each.fields for each in caplog.records if "other words" in each.getMessage()] == [
-        {"question": "price"}
-    ]
-
-
-def test_the_fixture_warns_of_a_question_whose_words_change(finch, agent):
-    prices = iter(range(9))
-    agent.task(lambda task: task.ask("price", f"Is {next(prices)} fine?").text)
-    asked = finch.task("go")
-    with pytest.warns(UserWarning, match=r"task.ask\('price'\).*other words"):
-        asked.answer("Yes")
 
 
 def test_a_files_text_is_decoded_or_the_buyer_is_told(finch, agent):

@@ -130,10 +130,10 @@ def test_methods_contexts_and_factories_keep_their_calls_apart(finch, agent):
 def test_a_digest_is_the_same_in_another_process():
     code = """
 import datetime, decimal, pathlib, threading
-from finch_agent.durable.identity import digest
+from finch_agent.durable.identity import Reader
 (circle := []).append(circle)
 given = {"a": set("abcdefgh"), "b": threading.Lock(), "c": circle, "d": len, "e": decimal.Decimal(1)}
-print(digest({name: given[name] for name in set(given)}, "/none"))
+print(Reader({}, "/none").digests({name: given[name] for name in set(given)}, ()))
 """
     seeds = [{"PYTHONHASHSEED": seed, "PYTHONPATH": ":".join(sys.path)} for seed in "12"]
     assert len({subprocess.check_output([sys.executable, "-c", code], env=seed) for seed in seeds}) == 1

@@ -1,12 +1,12 @@
 """The driver's async face. Imported only when agent code is async."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from finch_agent.durable.branches import here, standing
+from finch_agent.durable.branches import here, hook, standing
 from finch_agent.durable.call import Result
 from finch_agent.durable.finishes import Finishes
 from finch_agent.durable.loop import landing
@@ -47,7 +47,7 @@ async def perform_async(run: Run, driver: "Driver", begun: Awaitable[Any] | None
 
 
 async def _try(run: Run, driver: "Driver", begun: Awaitable[Any] | None) -> None:
-    """In a task of its own. A TaskGroup cancels the others when one pauses, which must not cut paid work short."""
+    """In a task of its own, since a TaskGroup cancels every branch when one pauses."""
 
     async def work() -> None:
         try:
@@ -62,6 +62,8 @@ async def _try(run: Run, driver: "Driver", begun: Awaitable[Any] | None) -> None
     task = asyncio.Task(work(), loop=(loop := asyncio.get_running_loop()))
     attempt.loop, attempt.cancel = loop, partial(loop.call_soon_threadsafe, task.cancel)
     run.begin(attempt)
+    if run.durable:
+        hook(asyncio.Runner, "close", partial(_close, run))
     task.add_done_callback(lambda _: driver.land())
     task.add_done_callback(lambda _: task.cancelled() or task.exception())
     try:
@@ -71,6 +73,14 @@ async def _try(run: Run, driver: "Driver", begun: Awaitable[Any] | None) -> None
             task.cancel()
             await asyncio.wait([task])
         raise
+
+
+def _close(run: Run, close: Callable[[Any], None], runner: Any) -> None:
+    """As asyncio.run ends, it cancels whatever is left on its loop."""
+    for each in run.awaited:
+        if each.loop and each.loop is runner._loop:
+            run.let_finish(each)
+    close(runner)
 
 
 async def _in_turn(run: Run, driver: "Driver") -> None:

@@ -34,14 +34,13 @@ class Try:
     failed: bool = False
     halted: bool = False  # the run was stopped from inside it
     interrupted: bool = False
-    loop: object = None  # these two only if it is async. `cancel` is safe from any thread
+    loop: Any = None  # these two only if it is async. `cancel` is safe from any thread
     cancel: Callable[[], object] | None = None
     files: dict[str, Attached] = field(default_factory=dict)
     effects: dict[str, "Branch"] = field(default_factory=dict)  # by key: who made each effect inside it
-    landed: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
-        self._was_heard = not self.caller.unheard
+        self._was_heard, self.thread = not self.caller.unheard, threading.current_thread()
 
     @property
     def unheard(self) -> bool:
@@ -133,8 +132,8 @@ def following(now: float) -> Iterator[None]:
     """Round a task's handler."""
     global _root
     _root = Branch(saved_at=now)
-    _hook(threading.Thread, "start", _start)
-    _hook(ThreadPoolExecutor, "submit", _submit)
+    hook(threading.Thread, "start", _start)
+    hook(ThreadPoolExecutor, "submit", _submit)
     follow_asyncio()
     try:
         with standing(_root):
@@ -146,9 +145,8 @@ def following(now: float) -> Iterator[None]:
 
 def follow_asyncio() -> None:
     """Only once the agent has imported it."""
-    loop = getattr(sys.modules.get("asyncio"), "BaseEventLoop", None)
-    if loop and _unhooks and "create_task" not in _unhooks:
-        _hook(loop, "create_task", _create_task)
+    if _unhooks and (loop := getattr(sys.modules.get("asyncio"), "BaseEventLoop", None)):
+        hook(loop, "create_task", _create_task)
 
 
 def running_loop() -> Any:
@@ -161,7 +159,8 @@ def is_alone() -> bool:
     return threading.active_count() == 1 and not (loop and len(sys.modules["asyncio"].all_tasks(loop)) > 1)
 
 
-def _hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+def hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    """Until the handler ends. The wrapper is given the original method first."""
     original = getattr(owner, name)
 
     def hooked(*arguments: Any, **keywords: Any) -> Any:

@@ -30,7 +30,7 @@ STILL_SECONDS = 10.0  # with no row reached, after which a replay has stopped mo
 RIVAL_SECONDS = 1.0  # the same, for a branch to come for its own of several equal rows
 GLANCE_SECONDS = 0.005
 MEND = (
-    "Each call must be the same in every replay: its arguments, its `self`, a context's deps, a model's "
+    "Each call must be the same in every run: its arguments, its `self`, a context's deps, a model's "
     "prompt and a question's words. Put task.started_at in place of the time, and get random values and "
     "outside data inside a step. If a model chooses the arguments, the handler needs autosave=True."
 )
@@ -55,7 +55,8 @@ def catching_up(ledger: Ledger, awaited: Callable[[], list[Row]], seconds: float
 
 
 def refusal(call: Call, left: Row) -> Fail:
-    shown = f"{left.kind} {left.name!r}" + f" ({left.arguments})" * bool(left.arguments)
+    kind = "@saved function" if left.kind is Kind.TOOL else left.kind
+    shown = f"{kind} {left.name!r}" + f" ({left.arguments})" * bool(left.arguments)
     return diverged(f"A replay did not come back to the saved {shown}, so {call.name!r} was not called.")
 
 

@@ -5,6 +5,7 @@ awaiting.py, only sleep and run the work.
 """
 
 import inspect
+import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -69,7 +70,8 @@ def _hand_out(run: Run, call: Call, driver: "Driver | None" = None, begun: Any =
 class Driver:
     def __init__(self, run: Run, call: Call) -> None:
         follow_asyncio()
-        self._run, self._branch, self._began, self.cleaning = run, here(), run.host.now(), run.cleaning
+        self._run, self._branch, self.cleaning = run, here(), run.cleaning
+        self._began = math.inf  # when this run first worked or waited for it
         if self.cleaning and not call.cleans_up:
             warn("a clean-up ends here, since it may call tools and models, but no step", step=call.key)
             run.halt(Ended())
@@ -91,6 +93,7 @@ class Driver:
             move = rules.decide(self.row if self._stored or self._result else None, call, now)
             self.is_over = move in (Move.RETURN, Move.RAISE)
             run.replaying &= self.is_over or call.passive or not call.saved
+            self._began = self._began if self.is_over else min(self._began, now)
             if move is Move.WAIT:
                 yield from Wait(run, call, self.row).last(blocking)
                 self.row = self.row._replace(until=0)

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from finch_agent.durable.branches import follow_asyncio
 from finch_agent.durable.outcomes import Ended, Pause, stop_for, unwrapped
 from finch_agent.durable.run import Run
+from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.errors import Busy, Canceled
 
 T = TypeVar("T")
 
 DRAIN_SECONDS = 0.3
 CLEAN_UP_DRAIN_SECONDS = 20
-GLANCE_SECONDS = 0.005
 STRANDED_SECONDS = 0.25
 
 

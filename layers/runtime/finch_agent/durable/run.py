@@ -76,7 +76,7 @@ class Run(Stopping):
         now, branch = self.host.now(), here()
         for each in branch.lineage():
             each.saved_at = now
-        if branch.step is None:
+        if branch.step is None and since <= now:
             self._saved_seconds += now - max(since, self._saved_until)
             self._saved_until = now
 

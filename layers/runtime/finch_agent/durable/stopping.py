@@ -1,7 +1,7 @@
 """One run of a handler: what is under way in it, and why it is stopping.
 
-Once a run is pausing, the calls that have begun finish and are saved, and no new one leaves it. A cancel or an
-expiry must stop the spending too, and still let the handler undo what it has begun. So:
+Once a run is pausing, the calls that have begun finish and are saved, and no new one leaves it. A cancel or
+an expiry must stop the spending too, and still let the handler undo what it has begun. So:
 
 - It is not raised while earlier work is being replayed, since that work says what there is to undo.
 - An effect is let finish, and its result is returned. Nobody is interrupted until it has.
@@ -12,7 +12,9 @@ expiry must stop the spending too, and still let the handler undo what it has be
 """
 
 import math
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, get_args
@@ -24,6 +26,8 @@ from finch_agent.errors import Canceled, Misuse
 
 if TYPE_CHECKING:
     from finch_agent.durable.waiting import Wait
+
+GLANCE_SECONDS = 0.005
 
 
 class Stopping:
@@ -139,15 +143,23 @@ class Stopping:
         self._moved = True
         self.tries.discard(each)
         self._ask_for_grace()
-        each.landed.set()
 
     def wait_for_threads(self) -> None:
         """Once the handler has ended. A wait that it has left behind pauses the task."""
         for wait in list(self.waits):
             wait.abandon()
-        for each in self.awaited:
-            if (self.stop or self.ended) and each.cancel is None:
-                each.landed.wait()
+        for each in self.awaited if self.stop or self.ended else ():
+            self.let_finish(each)
+
+    def let_finish(self, each: Try) -> None:
+        """It may be on a loop of the agent's own, which stopped when the pause came out of it."""
+        while each in self.tries:
+            if not each.loop or each.loop.is_running():
+                time.sleep(GLANCE_SECONDS)
+            elif each.thread is threading.current_thread() and not each.loop.is_closed():
+                each.loop.run_until_complete(sys.modules["asyncio"].sleep(GLANCE_SECONDS))
+            else:
+                return
 
     def cancel_async_calls(self) -> None:
         for each in list(self.tries):
