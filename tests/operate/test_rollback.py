@@ -112,16 +112,19 @@ def verdicts(cli, stack, monkeypatch):
     return check
 
 
+STARTING = json.dumps({"event": "agent_starting", "message": "in any words"})
+
+
 def test_a_fault_that_passes_does_not_fail_a_release(verdicts):
     assert verdicts("crash", "crash") == ("Release 2 passed a signed health check.", [True])
 
 
 def test_a_slow_start_is_waited_for_and_what_follows_it_is_the_verdict(verdicts):
-    message, recorded = verdicts(health.STARTING, health.STARTING, "crash", "crash", "crash")
+    message, recorded = verdicts(STARTING, STARTING, "crash", "crash", "crash")
     assert "Runtime.OutOfMemory" in message and message.endswith("finch-agent rollback 1")
     assert recorded == [False]
 
 
 def test_a_start_that_never_ends_is_not_called_a_pass(verdicts):
-    message, recorded = verdicts(*[health.STARTING] * health.MAX_CALLS)
+    message, recorded = verdicts(*[STARTING] * health.MAX_CALLS)
     assert ("no verdict" in message, recorded) == (True, [])

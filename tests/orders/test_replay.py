@@ -170,6 +170,43 @@ def test_an_export_has_no_secret_or_signed_url_and_still_replays(finch, app, exp
     assert (result.status, paid) == ("completed", [])
 
 
+def test_todays_agent_gives_its_own_reply_and_files_and_a_saved_step_brings_what_it_attached(replay, paid):
+    app = APP.replace('task.step("again", link)', '"1234"').replace("return plan", "return 'Mended'")
+    result = replay("leak", app=app.replace("Noted {link()}", "12"))
+    assert "  | Mended\n  link.txt, 4 bytes\n  note.txt, 80 bytes" in result.stdout
+    assert work(result)[-3:] == ["saved step note", "ran file link.txt", "ran file note.txt"]
+    again = replay("leak", "--again", "note.txt", app=app.replace("Noted {link()}", "12"))
+    assert ("note.txt, 2 bytes" in again.stdout, paid) == (True, [])
+
+
+def test_an_export_that_lacks_a_steps_file_says_so(finch, app, exported, tmp_path):
+    copy = shutil.copytree(exported("leak"), tmp_path / "copy")
+    next(path for path in (copy / "files").iterdir() if path.read_bytes().startswith(b"Noted")).unlink()
+    with pytest.raises(Problem, match=r"lacks the agent's file 'note\.txt'"):
+        finch.replay(copy)
+
+
+def test_a_new_once_step_may_run_live_though_saved_work_is_left_behind(finch, exported):
+    finch.agent = Agent()
+
+    @finch.agent.task
+    def changed(task):
+        return task.step("book", str, "booked", once=True)
+
+    with pytest.raises(Problem, match="once=True step 'book'"):
+        finch.replay(exported("refuse"))
+    assert finch.replay(exported("refuse"), live=True).text == "booked"
+
+
+def test_an_error_is_the_orders_though_an_earlier_release_kept_its_class_elsewhere(exported, tmp_path):
+    path = shutil.copytree(exported("refuse"), tmp_path / "copy") / "order.json"
+    order = json.loads(path.read_bytes())
+    assert "finch_agent.errors.Fail" in order["cause"]
+    path.write_text(json.dumps(order).replace("finch_agent.errors.", "finch_agent.sdk.errors."))
+    (tmp_path / "app.py").write_text(APP, "utf-8")
+    assert "It failed as the order did: off_topic." in invoke("replay", path, "--agent", tmp_path).stdout
+
+
 def test_a_stream_is_replayed_unless_it_had_a_secret_in_it(replay, monkeypatch, paid):
     monkeypatch.setenv("SHOP_KEY", "another")
     result = replay("stream")

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from finch_devkit.operate.orders.usage import Usage, usage_of
+from finch_devkit.operate.orders.usage import Usage, logged_usage
 from finch_devkit.operate.profit import sales
 from finch_devkit.operate.profit.report import DAY, summarise
 from finch_devkit.operate.profit.sales import Sale
@@ -108,7 +108,7 @@ def test_a_call_that_nobody_has_a_price_for_is_counted_as_such():
         "input_tokens": 9,
         "output_tokens": 2,
     }
-    assert usage_of(line) == Usage(9, 2, 0, 1, unpriced_calls=1)
-    assert usage_of(line | {"input_tokens": 0, "output_tokens": 0, "error": "HTTP 500"}) == Usage(
+    assert logged_usage(line) == Usage(9, 2, 0, 1, unpriced_calls=1)
+    assert logged_usage(line | {"input_tokens": 0, "output_tokens": 0, "error": "HTTP 500"}) == Usage(
         model_calls=1
     )

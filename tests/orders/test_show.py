@@ -4,7 +4,8 @@ import pytest
 
 from finch_agent.adapters.models.apis import APIS
 from finch_agent.adapters.models.exchange import Request
-from finch_agent.storage.journal import Row
+from finch_agent.durable.row import Kind, Row, State
+from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.operate.orders.dialogue import read_messages, read_reply
 from finch_devkit.operate.orders.steps import read_steps
 from finch_devkit.testing.model.dialects import DIALECTS, Answer, ToolCall, refusal, speak
@@ -63,13 +64,30 @@ def test_a_steps_value_and_a_models_messages_lose_their_secrets(shop):
 
 def test_rows_of_the_first_release_have_only_a_state():
     rows = [
-        Row("step:a", {"state": "started"}, saved_at=5),
-        Row("sleep:b", {"state": "done", "until": 60}, saved_at=6),
+        Row.read("step:a", {"state": "started"})._replace(saved_at=5),
+        Row.read("sleep:b", {"state": "done", "until": 60})._replace(saved_at=6),
     ]
-    assert [(step.name, step.state, step.document()["seconds"]) for step in read_steps(rows, 1)] == [
+    assert [(step.row.name, step.state, step.document()["seconds"]) for step in read_steps(rows, 1)] == [
         ("a", "started", None),
         ("b", "until 1970-01-01T00:01:00.000Z", 54),
     ]
+
+
+def test_the_settled_reply_and_a_withdrawn_mark_are_not_shown():
+    rows = [
+        Row("reply:", Kind.REPLY, "the reply", State.DONE),
+        Row("diverged:a", Kind.DIVERGED, "a question", State.DONE),
+        Row("diverged:b", Kind.DIVERGED, "a model request", State.STARTED),
+    ]
+    assert [(step.row.key, step.state) for step in read_steps(rows, 1)] == [("diverged:b", "paid again")]
+
+
+def test_a_model_call_that_raised_is_shown_with_no_reply_and_no_cost():
+    row = Row("model:a#1", Kind.MODEL, "m", State.RAISED, error="ValueError: no", tries=1)
+    (step,) = read_steps([row], 1)
+    shown = step.document() | Contents([row], bytes).of(row)
+    assert (shown["state"], shown["error"]) == ("failed", "ValueError: no")
+    assert not shown.keys() & {"usage", "reply", "messages"}
 
 
 @pytest.mark.parametrize("stream", [False, True])

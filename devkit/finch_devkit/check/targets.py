@@ -21,7 +21,8 @@ from finch_devkit.stack.agent_files import read_secrets
 from finch_devkit.stack.environment import inherited
 
 RUNTIME_FRAME = re.compile(
-    r'^  File ".*/finch_agent/(alarm|outbound|protocol|sandbox|sdk|service|storage)\b.*\n(    .*\n)*',
+    r'^  File ".*/finch_agent/(adapters|alarm|durable|errors|outbound|protocol|sandbox|sdk|service|storage)\b'
+    r".*\n(    .*\n)*",
     re.MULTILINE,
 )
 EMPTY_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?! )")

@@ -9,11 +9,11 @@ from unittest.mock import patch
 
 import click
 
-from finch_agent.protocol.documents import Document, compact
+from finch_agent.durable.row import Row
+from finch_agent.protocol.documents import compact
 from finch_agent.redaction import Secrets
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import agent_in, import_trace
-from finch_devkit.operate.orders.steps import identify
 from finch_devkit.operate.terminal import quoted
 from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_agent_dir
@@ -30,8 +30,9 @@ RULES = {
     False: "Other steps run for real. A new model call, or a once=True step, stops the replay.",
     True: "Everything else runs for real, model calls and once=True steps too, and is paid for.",
 }
-# What one error says differently in each run, or on each machine: an object's address, and a file's folder.
-INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/")
+# What one error says differently in each run, on each machine or in each release: an object's address, a
+# file's folder, and the runtime's module that has its class.
+INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/|finch_agent\.(\w+\.)+")
 
 
 @click.command("replay")
@@ -122,11 +123,9 @@ class _Screen:
         self.say(f"Saved work is read from the export. {RULES[live]}")
         self.say("".join(f"{note}\n" for note in order.get("notes", ())))
 
-    def work(self, saved: bool, key: str, facts: Document) -> None:
-        kind, name = identify(key, facts)
-        error = facts.get("error")
-        line = " ".join([name, *([f"failed: {error}"] if error else [])]).replace("\n", " ")
-        self.say(f"  {'saved' if saved else 'ran':<5}  {kind:<8}  {line}", "red" if error else None)
+    def work(self, saved: bool, row: Row) -> None:
+        line = (f"{row.name} failed: {row.error}" if row.error else row.name).replace("\n", " ")
+        self.say(f"  {'saved' if saved else 'ran':<5}  {row.kind:<8}  {line}", "red" if row.error else None)
 
     def failed(self, code: str, error: BaseException) -> None:
         self.say("\n" + agents_part("".join(traceback.format_exception(error))).rstrip())

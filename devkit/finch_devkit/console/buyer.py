@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import httpx
 
+from finch_agent.events import Event
 from finch_devkit.buyer.rounds import Rounds
 from finch_devkit.console import orders
 from finch_devkit.console.chats import Chat
@@ -15,7 +16,7 @@ from finch_devkit.console.files import Files
 from finch_devkit.console.guard import Refusal
 from finch_devkit.console.inspector import Inspector
 from finch_devkit.console.tasks import FollowedTask
-from finch_devkit.console.timeline import CLEAN_UP_FAILED, Timeline, pretty
+from finch_devkit.console.timeline import Timeline, pretty
 from finch_devkit.console.transcript import Transcript
 from finch_devkit.operate.local import DevStack
 from finch_devkit.problem import Problem
@@ -98,7 +99,7 @@ class Buyer:
             if ids.isdisjoint(transcript.ids):
                 continue
             self._inspector.notice(transcript.id, entry, record.time.timestamp())
-            if entry["message"] == CLEAN_UP_FAILED:  # It runs after the ending has been sent.
+            if Event.of(entry) is Event.CLEAN_UP_FAILED:  # It runs after the ending has been sent.
                 transcript.trouble("cleanup", "", details(entry).get("cause", ""))
 
     def _held_up_by(self, task_id: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from finch_agent.durable.ports import FINISHED
+from finch_agent.durable.row import Kind
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.console.feed import Item
 from finch_devkit.operate.orders.steps import Step
@@ -13,7 +13,7 @@ REASONS = {
     "paused": "after the wait",
     "postponed": "after it was put off",
     "unloaded": "after the agent failed to load",
-    "overtaken": "took over from another worker",
+    "overtaken": "after the agent was reloaded",
 }
 CUT_SHORT = "after a run was cut short"
 HANDED_OVER = "handed over to a fresh worker"
@@ -23,40 +23,32 @@ CLEANING = "to clean up"
 class End(NamedTuple):
     at: float
     how: str
-    waiting: bool
 
 
 class Runs:
     def __init__(self) -> None:
-        self.waiting = False  # a step of this run waits for its next try or check
         self._ends: dict[int, End] = {}
 
     def ended(self, number: int, how: str, at: float) -> None:
-        self._ends[number], self.waiting = End(at, how, self.waiting), False
-
-    def last_asked(self, before: float) -> float:
-        return max(
-            (end.at for end in self._ends.values() if end.how == "asked" and end.at < before), default=0
-        )
+        self._ends[number] = End(at, how)
 
     def resumes(self, task: TaskRecord, steps: list[Step]) -> list[Item]:
         """`after` is how many of the steps came before. Runs that did nothing new share an item."""
         resumes: list[Item] = []
-        end = End(task.created_at, "", False)
+        end = End(task.created_at, "")
         for number in range(2, task.fence + 1):
-            end = self._ends.get(number - 1, End(end.at, "", False))
-            before = [step for step in steps if step.started_at <= end.at]
-            # The question that ended that run is the next of the steps, though it is noticed a little later.
-            if end.how == "asked" and not (
-                before and before[-1].kind == "question" and not _over(before[-1], end)
-            ):
-                before = steps[: len(before) + 1]
+            # A question is noticed only after it was asked, and a worker that died has logged no time.
+            written = [step for step in steps if (step.row.run or number) < number]
+            last_write = max([end.at, *(step.row.saved_at for step in written)])
+            end = self._ends.get(number - 1, End(last_write, ""))
+            began_by = max([end.at, *(step.started_at for step in written)])
+            before = [step for step in steps if step.started_at <= began_by]
             cleaning = number == task.fence and task.status in ("canceled", "expired")
             why = CLEANING if cleaning and _is_stopped(before, task) else _reason(end, before)
             if resumes and (resumes[-1]["after"], resumes[-1]["why"]) == (len(before), why):
                 resumes[-1]["last"] = number
                 continue
-            replayed = sum(not step.within and _is_replayed(step, end) for step in before)
+            replayed = sum(_is_replayed(step, end) for step in before)
             resumes.append(
                 {"first": number, "last": number, "after": len(before), "why": why, "replayed": replayed}
             )
@@ -64,7 +56,7 @@ class Runs:
 
 
 def _reason(end: End, before: list[Step]) -> str:
-    waits = end.waiting or any(not _over(step, end) for step in before)
+    waits = any(not _over(step, end) for step in before)
     return HANDED_OVER if end.how == "paused" and not waits else REASONS.get(end.how, CUT_SHORT)
 
 
@@ -74,9 +66,10 @@ def _over(step: Step, end: End) -> bool:
 
 def _is_stopped(before: list[Step], task: TaskRecord) -> bool:
     """Whether the task was still waiting when it ended."""
-    return any(not _over(step, End((task.ended_at or 0) - 0.001, "", False)) for step in before)
+    return any(not _over(step, End((task.ended_at or 0) - 0.001, "")) for step in before)
 
 
 def _is_replayed(step: Step, end: End) -> bool:
-    saved = step.kind in ("step", "tool") or step.key.startswith("model:")
-    return saved and step.facts.get("state") in FINISHED and _over(step, end)
+    row = step.row
+    is_work = row.kind in (Kind.STEP, Kind.TOOL, Kind.MODEL) and row.replayed and not row.within
+    return is_work and row.finished and _over(step, end)

@@ -8,6 +8,8 @@ import json
 from dataclasses import replace
 
 from finch_agent.clock import Clock
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.events import Event
 from finch_agent.protocol.documents import Document
 from finch_agent.redaction import Secrets, redacted
 from finch_agent.storage.task_record import TaskRecord
@@ -16,7 +18,7 @@ from finch_devkit.console.runs import Runs
 from finch_devkit.console.timeline import LONGEST_TEXT, pretty, shown
 from finch_devkit.operate.deployment import Deployment
 from finch_devkit.operate.orders.order import Order
-from finch_devkit.operate.orders.steps import Step, identify
+from finch_devkit.operate.orders.steps import Step
 from finch_devkit.operate.orders.usage import UNPRICED, dollars, usage_text
 from finch_devkit.operate.records import Records
 from finch_devkit.operate.terminal import duration
@@ -36,14 +38,14 @@ class Spans:
         self._ids: dict[str, str] = {}
 
     def hear(self, line: Item, at: float) -> None:
-        self._runs.waiting |= line["message"] == "a step ended" and line["state"] == "waiting"
-        match line["message"]:
-            case "a step started":
-                key, facts = str(line["step"]), {name: line[name] for name in ("tries", "within")}
-                self._begun[key] = Step(key, *identify(key, facts), "running", at, None, at, facts)
-            case "a step ended" if begun := self._begun.get(line["step"]):
-                self._begun[begun.key] = replace(begun, state="saving")
-            case "the run ended":
+        match Event.of(line):
+            case Event.STEP_STARTED:
+                head = str(line["step"]), Kind(line["kind"]), str(line["name"]), State.WAITING
+                row = Row(*head, within=tuple(line["within"]), tries=line["tries"])
+                self._begun[row.key] = Step(row, "running", at)
+            case Event.STEP_ENDED if begun := self._begun.get(line["step"]):
+                self._begun[begun.row.key] = replace(begun, state="saving")
+            case Event.RUN_ENDED:
                 self._runs.ended(int(line["run"]), str(line["outcome"]), at)
                 self._interrupt(at)
 
@@ -54,7 +56,7 @@ class Spans:
         task = order.record if isinstance(order.record, TaskRecord) else None
         running = bool(task and task.run_id)
         if task:
-            self._follow_question(order, task)
+            self._follow_question(task)
         steps = self._with_unsaved(order.steps)
         for step in steps:
             self._put_span(order, step)
@@ -64,11 +66,11 @@ class Spans:
             "order_id": task.task_id if task else self._id,
             "terms": _terms(order, listing) if task else [],
             "began": task.created_at if task else min((step.started_at for step in steps), default=None),
-            "ended": task.ended_at if task else max((step.saved_at for step in steps), default=None),
+            "ended": task.ended_at if task else max((step.row.saved_at for step in steps), default=None),
             "running": running,
             "total": usage_text(usage) if usage.model_calls or usage.usd else "",
             "advice": UNPRICED if usage.unpriced_calls else "",
-            "spans": [self._ids[step.key] for step in steps],
+            "spans": [self._ids[step.row.key] for step in steps],
             "resumes": self._runs.resumes(task, steps) if task else [],
         }
         if self._is_news("", item):
@@ -82,55 +84,50 @@ class Spans:
             elif step.state == "saving":
                 del self._begun[key]
 
-    def _follow_question(self, order: Order, task: TaskRecord) -> None:
+    def _follow_question(self, task: TaskRecord) -> None:
         """A question gets a row when it is answered, so one that a cancel closes never does."""
         for key, step in list(self._begun.items()):
             if step.state == "open" and key != task.question:
                 self._begun[key] = replace(step, state="unanswered", ended_at=task.ended_at)
         if task.question and task.question not in self._begun:
-            at, facts = (
-                Clock().now(),
-                {"question": "\n".join(q["question"] for q in order.detail["questions"])},
-            )
-            name = identify(task.question, {})
-            self._begun[task.question] = Step(task.question, *name, "open", at, None, at, facts)
+            row = Row.read(task.question, {"state": State.WAITING})
+            row = row._replace(question=task.latest.detail, run=task.fence)
+            self._begun[row.key] = Step(row, "open", Clock().now())
 
     def _with_unsaved(self, saved: list[Step]) -> list[Step]:
         steps, left = [], dict(self._begun)
         for step in saved:
-            begun = left.pop(step.key, None) or left.pop(as_logged(step.key), None)
-            if begun and begun.state in ("running", "interrupted") and step.state != "done":
-                step = replace(
-                    step, state=begun.state, ended_at=begun.ended_at, facts=step.facts | begun.facts
-                )
-            elif step.kind == "question":
-                step = replace(step, started_at=max(step.started_at, self._runs.last_asked(step.saved_at)))
+            row = step.row
+            begun = left.pop(row.key, None) or left.pop(as_logged(row.key), None)
+            if begun and row.kind is Kind.QUESTION:
+                step = replace(step, started_at=min(begun.started_at, row.saved_at))
+            elif begun and begun.state in ("running", "interrupted") and row.state is not State.DONE:
+                step = Step(row._replace(tries=begun.row.tries), begun.state, step.started_at, begun.ended_at)
             steps.append(step)
-        return sorted([*steps, *left.values()], key=lambda step: (step.started_at, len(step.within)))
+        return sorted([*steps, *left.values()], key=lambda step: step.place)
 
     def _put_span(self, order: Order, step: Step) -> None:
-        id = self._ids.setdefault(step.key, f"span-{self._id}-{len(self._ids)}")
+        row = step.row
+        id = self._ids.setdefault(row.key, f"span-{self._id}-{len(self._ids)}")
         if not self._is_news(id, step):
             return
-        contents = order.contents.of(step) if step.key in order.entries else step.facts
+        contents = order.contents.of(row)
         parts = [
-            {"title": title, "text": shown(text, self._mask)}
-            for title, text in _parts(step, contents)
-            if text
+            {"title": title, "text": shown(text, self._mask)} for title, text in _parts(row, contents) if text
         ]
         self._feed.put(
             "span",
             id,
-            what=step.kind,
-            name=self._mask(step.name),
-            state="asleep" if step.kind == "sleep" else step.state.replace("saving", "running"),
-            depth=len(step.within),
+            what=row.kind,
+            name=self._mask(row.name),
+            state="asleep" if row.kind is Kind.SLEEP else step.state.replace("saving", "running"),
+            depth=len(row.within),
             began=step.started_at,
             ended=None if step.state == "waiting" else step.ended_at,
-            tries=step.facts.get("tries") or 1,
-            arguments=self._mask(step.facts.get("arguments", "")),
+            tries=row.tries or 1,
+            arguments=self._mask(row.arguments),
             usage=usage_text(step.usage) if step.usage else "",
-            gist=" ".join(self._mask(_gist(step, contents))[: 5 * LONGEST_GIST].split())[:LONGEST_GIST],
+            gist=" ".join(self._mask(_gist(row, contents))[: 5 * LONGEST_GIST].split())[:LONGEST_GIST],
             parts=parts,
         )
 
@@ -151,27 +148,27 @@ def _terms(order: Order, listing: Listing) -> list[str]:
     ]
 
 
-def _parts(step: Step, contents: Document) -> list[tuple[str, str]]:
+def _parts(row: Row, contents: Document) -> list[tuple[str, str]]:
     """What a span opens to, under headings."""
     messages = [(each["role"], each["text"]) for each in contents.get("messages", ())]
     if earlier := contents.get("earlier_messages"):
         messages.insert(0, ("", f"{earlier} earlier message{'s' * (earlier != 1)}, as in the calls above"))
     value = contents.get("value")
     return [
-        ("arguments", step.facts.get("arguments", "")),
+        ("arguments", row.arguments),
         *messages,
         *((name, contents.get(name, "")) for name in ("reply", "question", "answer")),
         (
             "result",
             (value if isinstance(value, str) else pretty(value, 2 * LONGEST_TEXT)) * ("value" in contents),
         ),
-        ("error", step.error or ""),
+        ("error", row.error),
     ]
 
 
-def _gist(step: Step, contents: Document) -> str:
-    if step.error:
-        return step.error
+def _gist(row: Row, contents: Document) -> str:
+    if row.error:
+        return row.error
     if "value" in contents:
         return json.dumps(contents["value"], ensure_ascii=False)
     if "bytes" in contents:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from finch_agent.events import Event
 from finch_devkit import simulator, stack
 from finch_devkit.console.feed import KEPT_ROWS, Feed, Item
 from finch_devkit.simulator import shapes
@@ -17,7 +18,6 @@ from finch_devkit.stack.logs import ids_in
 LONGEST_TEXT = 20_000
 LONGEST_BODY = 4 * 2**20
 CREDENTIALS = re.compile(r"(?i)authorization|cookie|token|secret|api-?key")
-CLEAN_UP_FAILED = "the agent's clean-up failed"  # as the worker logs it
 GROUP = "  + Exception Group Traceback (most recent call last):"
 FIRST_LINES = ("Traceback (most recent call last):", GROUP)
 # What follows a traceback's last line if another is chained to it.
@@ -65,7 +65,7 @@ class Timeline:
 
     def log(self, record: stack.Record) -> None:
         entry = structured(record)
-        if is_noise(record) or entry.get("message") == "called back":  # The callback has a row of its own.
+        if is_noise(record) or Event.of(entry) is Event.CALLED_BACK:  # The callback has a row of its own.
             return
         if not entry:
             self._printed(record)
@@ -160,8 +160,8 @@ def pretty(value: object, enough: float = math.inf) -> str:
 
 def _says_why(entry: Item) -> bool:
     """Not an exception that the agent caught, one in clean-up, or the refusal that follows a logged crash."""
-    aside = "logger" in entry or entry["message"] == CLEAN_UP_FAILED
-    return not aside and entry.get("cause") not in (None, "the agent failed")
+    aside = "logger" in entry or Event.of(entry) is Event.CLEAN_UP_FAILED
+    return not aside and entry.get("cause") not in (None, Event.AGENT_FAILED)
 
 
 def _goes_on(traceback: Item, line: str) -> bool:

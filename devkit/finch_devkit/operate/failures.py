@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from finch_agent.events import Event
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
 from finch_devkit.operate.deployment import Deployment
@@ -11,7 +12,7 @@ from finch_devkit.operate.logs import search
 from finch_devkit.operate.trouble import explained
 
 MAX_PAGES = 100
-MESSAGES = ("the agent failed", "the agent cannot be imported, so the task waits")
+MESSAGES = (Event.AGENT_FAILED, Event.IMPORT_FAILED)
 # AgentFailuresFilter in template.yaml has the same pattern, so this finds what set off the alarm.
 PATTERN = '{{ $.level = "ERROR" && ($.message = "{}" || $.message = "{}") }}'.format(*MESSAGES)
 
@@ -32,7 +33,7 @@ def _failures(events: Iterable[Document]) -> Iterator[Document]:
     for event in sorted(events, key=lambda each: -each["timestamp"]):
         with suppress(ValueError, LookupError, TypeError):  # the agent can print anything
             entry = json.loads(event["message"])
-            if entry["level"] == "ERROR" and entry["message"] in MESSAGES:
+            if entry["level"] == "ERROR" and Event.of(entry) in MESSAGES:
                 yield {
                     "time": write_time(event["timestamp"] / 1000),
                     "id": str(entry.get("task_id") or entry.get("invocation_id") or ""),

@@ -1,6 +1,7 @@
 """What happened to a task or a conversation. No URL's path or query, and no secret, leaves here."""
 
 from finch_agent.clock import Clock
+from finch_agent.events import Event
 from finch_agent.protocol.content import input_parts
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
@@ -42,7 +43,7 @@ def read_history(stack: Deployment, clock: Clock, any_id: str) -> Document:
         since, until = ended - (TURN_SECONDS if found.lease_until else 86400), ended + TURN_SECONDS
     log = read_log(stack, found.invocation_id, since, until)
     if history["status"] == "failed" and not history.get("cause"):  # a turn's cause is only logged
-        causes = [line.get("cause") for line in log["lines"] if line["message"] == "the agent failed"]
+        causes = [line.get("cause") for line in log["lines"] if Event.of(line) is Event.AGENT_FAILED]
         history["cause"] = causes[-1] if causes else None
     return dict(redacted({"format": 1, **history, "log": log}, stack.redact))
 
@@ -82,7 +83,7 @@ def _conversation(records: Records, order: Order, claim: Claim) -> Document:
 def _state(order: Order) -> Document:
     detail = order.detail
     return {
-        "steps": [step.document() | order.contents.of(step) for step in order.steps],
+        "steps": [step.document() | order.contents.of(step.row) for step in order.steps],
         "usage": order.usage._asdict(),
         "progress": detail.get("progress"),
         "questions": detail.get("questions", []),

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 
+from finch_agent.events import Event
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
 from finch_devkit.operate.deployment import Deployment
@@ -13,7 +14,7 @@ from finch_devkit.problem import Problem
 
 MAX_PAGES = 20
 KEPT_LINES = 100
-FIELDS = ("level", "function", "message", "step", "status", "sequence", "outcome", "code", "cause")
+FIELDS = ("level", "function", "event", "message", "step", "status", "sequence", "outcome", "code", "cause")
 
 
 def read_log(stack: Deployment, invocation_id: str, since: float, until: float) -> Document:
@@ -21,7 +22,7 @@ def read_log(stack: Deployment, invocation_id: str, since: float, until: float) 
     if "LogGroupName" not in stack.outputs:
         return {"lines": [], "note": "The local stack's log is in the terminal of `finch-agent dev`."}
     group = stack.outputs["LogGroupName"]
-    pattern = f'{{ $.invocation_id = {json.dumps(invocation_id)} && $.message != "replied" }}'
+    pattern = f'{{ $.invocation_id = {json.dumps(invocation_id)} && $.message != "{Event.REPLIED}" }}'
     try:
         with explained("read the log"):
             events, more = search(stack, group, pattern, int(since * 1000), int(until * 1000), MAX_PAGES)
@@ -48,6 +49,6 @@ def _lines(events: list[Document], invocation_id: str) -> Iterator[Document]:
         # The agent can print anything, and a `*` in a filter pattern matches other IDs.
         with suppress(ValueError, LookupError, TypeError):
             entry = json.loads(event["message"])
-            if entry["invocation_id"] == invocation_id and entry["message"] != "replied":
+            if entry["invocation_id"] == invocation_id and Event.of(entry) is not Event.REPLIED:
                 fields = {name: str(entry[name]) for name in FIELDS if name in entry}
                 yield {"time": write_time(event["timestamp"] / 1000), **fields}

@@ -18,14 +18,15 @@ Mask = Callable[[str], str]
 
 LEVEL_STYLES = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
 # Said by the start of the line, or of use only in CloudWatch.
-LEFT_OUT = {"level", "message", "timestamp", "service", "function", "request_id"}
-VERDICT = re.compile(r"(?ms)^finch_agent\.sdk\.errors\.\w+: (.*)")
+LEFT_OUT = {"level", "message", "timestamp", "service", "function", "request_id", "event"}
+VERDICT = re.compile(r"(?ms)^finch_agent\.(?:sdk\.)?errors\.\w+: (.*)")
 BIDIRECTIONAL_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 # The page has these. In a terminal they would wrap every line.
 CORRELATION = {"invocation_id", "dispatch_id", "event_id", "revision", "generation"}
 OUR_FILE = (
-    r"<frozen [^>]+>|.*/(?:finch_agent/(?:sdk|service|sandbox)(?:/\w+)?|importlib|asyncio)/\w+\.py"
-    r"|.*/finch_agent/alarm\.py|.*/finch_devkit/(?:cli|testing)(?:/\w+)?/\w+\.py"
+    r"<frozen [^>]+>|.*/finch_agent/(?:adapters|durable|sandbox|sdk|service)(?:/\w+)+\.py"
+    r"|.*/finch_agent/(?:alarm|errors)\.py|.*/finch_devkit/(?:cli|testing)(?:/\w+)+\.py"
+    r"|.*/(?:importlib/\w+|asyncio/\w+|contextlib)\.py"
 )
 # In an exception group, each line has a margin.
 OUR_FRAME = re.compile(rf'(?m)^( +\| |)  File "(?:{OUR_FILE})".*\n(?:\1    .*\n)*')

@@ -1,55 +1,54 @@
 """What a row's value holds: a step's result, a buyer's answer, or a model call's messages and reply."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from finch_agent.protocol.content import read_content
-from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
 from finch_agent.adapters.models.records import load_reply, load_request
 from finch_agent.durable.codecs.exact import TAG
-from finch_agent.durable.ports import Entry
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.protocol.content import read_content
+from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
 from finch_devkit.operate.orders.dialogue import Message, read_messages, read_reply
-from finch_devkit.operate.orders.steps import Step
 
 COMPARED = 8  # earlier calls, to find the one that a call goes on from. Parallel branches take turns
 
 
 class Contents:
-    def __init__(self, entries: Mapping[str, Entry], steps: Sequence[Step]) -> None:
-        self._entries = entries
-        self._calls = [step.key for step in steps if step.kind == "model"]
-        self._messages = cache(lambda key: read_messages(load_request(entries, key)["body"]))
+    def __init__(self, rows: Sequence[Row], load: Callable[[bytes | str], bytes]) -> None:
+        self._load = load
+        self._calls = {row.key: row for row in rows if row.kind is Kind.MODEL and row.value}
+        self._messages = cache(lambda key: read_messages(self.request(key)["body"]))
 
-    def of(self, step: Step) -> Document:
+    def request(self, key: str) -> Document:
+        """A model call's, which may point into those of earlier calls."""
+        return load_request(lambda each: self._load(self._calls[each].value), key)
+
+    def of(self, row: Row) -> Document:
         """The fields that `Step.document` lacks."""
-        entry = self._entries[step.key]
-        match step.kind:
-            case "model":
-                return {**self._new_messages(step.key), "reply": read_reply(load_reply(entry.value()))}
-            case "question":
-                asked = json.loads(entry.asked())["questions"] if entry.asked else []
-                answer = {} if step.facts["timed_out"] else {"answer": as_text(json.loads(entry.value()))}
+        match row.kind:
+            case Kind.MODEL if row.value:
+                reply = load_reply(self._load(row.value))
+                return {**self._new_messages(row.key), "reply": read_reply(reply)}
+            case Kind.QUESTION:
+                asked = json.loads(self._load(row.question))["questions"] if row.question else []
+                answered = row.finished and not row.timed_out
+                answer = {"answer": as_text(json.loads(self._load(row.value)))} if answered else {}
                 return {"question": "\n".join(each["question"] for each in asked), **answer}
-            case "diverged":
-                found = json.loads(entry.value())
+            case Kind.DIVERGED:
+                found = json.loads(self._load(row.value))
                 return {"value": {name: found[name] for name in ("where", "before", "now")}}
-            case "file":
-                return {"bytes": step.facts["artifact"]["bytes"]}
-        if step.kind not in ("step", "tool") or step.state != "done":
-            return {}
-        if step.facts["encoding"] == "bytes":
-            return {"bytes": len(entry.value())}
-        value = json.loads(entry.value())
-        if depth(value) > MAX_DEPTH:
-            return {"value": entry.value().decode()}
-        return {"value": _plain(value) if step.facts["encoding"] == "exact" else value}
+            case Kind.FILE if row.artifact:
+                return {"bytes": row.artifact.bytes}
+            case Kind.STEP | Kind.TOOL if row.state is State.DONE:
+                return _result(self._load(row.value), row.encoding)
+        return {}
 
     def _new_messages(self, key: str) -> Document:
         """Each request repeats the whole history, and a reader has seen that in the calls above."""
-        messages, seen = self._messages(key), 0
-        for other in self._calls[: self._calls.index(key)][-COMPARED:]:
+        messages, seen, calls = self._messages(key), 0, list(self._calls)
+        for other in calls[: calls.index(key)][-COMPARED:]:
             seen = max(seen, _repeated(self._messages(other), messages))
         seen = min(seen, max(0, len(messages) - 1))
         return {"earlier_messages": seen, "messages": [each._asdict() for each in messages[seen:]]}
@@ -60,6 +59,14 @@ def as_text(parts: list[Document]) -> str:
     others = [json.dumps(each, ensure_ascii=False) for each in data]
     others += [f"[{file.media_type}, {file.size:,} bytes]" for file in files]
     return "\n".join(filter(None, [text, *others]))
+
+
+def _result(data: bytes, encoding: str) -> Document:
+    if encoding == "bytes":
+        return {"bytes": len(data)}
+    if depth(value := json.loads(data)) > MAX_DEPTH:
+        return {"value": data.decode()}
+    return {"value": _plain(value) if encoding == "exact" else value}
 
 
 def _repeated(earlier: list[Message], messages: list[Message]) -> int:

@@ -8,9 +8,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from finch_agent.protocol.documents import Document
 from finch_agent.adapters.models.events import aws_events, dig, json_events, server_sent_events
 from finch_agent.adapters.models.exchange import Reply
+from finch_agent.protocol.documents import Document
 
 SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 HISTORY = ("messages", "contents", "input", "prompt")

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from finch_agent.adapters.models.exchange import Reply
+from finch_agent.adapters.models.records import load_reply
+from finch_agent.durable.codecs.exact import TAG
+from finch_agent.durable.row import Kind, Row
+from finch_agent.errors import Fail
 from finch_agent.outbound import Outbound
 from finch_agent.protocol.content import FilePart, input_parts, read_content
 from finch_agent.protocol.documents import Document
 from finch_agent.redaction import Secrets, redacted
 from finch_agent.sandbox.parent.transfers import FinchTransfers
-from finch_agent.errors import Fail
-from finch_agent.adapters.models.exchange import Reply
-from finch_agent.adapters.models.records import load_reply, load_request
-from finch_agent.durable.codecs.exact import TAG
 from finch_agent.storage.aws import Unavailable
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.deployment import Deployment
@@ -26,10 +27,9 @@ from finch_devkit.operate.history import summary
 from finch_devkit.operate.local import DevStack
 from finch_devkit.operate.orders.dialogue import read_reply
 from finch_devkit.operate.orders.order import Order
-from finch_devkit.operate.orders.steps import Step
 from finch_devkit.operate.records import Records
 from finch_devkit.problem import Problem
-from finch_devkit.testing.exports.folder import ORDER, Export, Saved, request_from, terms_of
+from finch_devkit.testing.exports.folder import ORDER, Export, Saved, files_of, request_from, terms_of
 
 
 def export_order(stack: Deployment, records: Records, order: Order, folder: Path) -> list[str]:
@@ -64,10 +64,9 @@ class _Writer:
 
     def write(self, folder: Path) -> None:
         order, task = self._order, self._order.task
+        rows = [step.row for step in order.steps]
         # Where a replay's clock starts: after the last work that was done in time.
-        stood_at = max(
-            [task.created_at, *(step.saved_at for step in order.steps if step.saved_at < task.deadline)]
-        )
+        stood_at = max([task.created_at, *(row.saved_at for row in rows if row.saved_at < task.deadline)])
         head = {
             **summary(task),
             "clock": {"started_at": task.created_at, "now": stood_at, "deadline": task.deadline},
@@ -77,28 +76,29 @@ class _Writer:
             "terms": terms_of(order.dispatch),
             "input": self._parts(input_parts(order.request)),
         }
-        export = Export(folder, self._json(head, "the input"), [self._saved(step) for step in order.steps])
+        export = Export(folder, self._json(head, "the input"), list(map(self._saved, rows)))
         (folder / "files").mkdir()
         for file in self._inputs:
             self._download(file, export)
-        for step in (step for step in order.steps if step.kind == "file"):
-            with (path := export.file(step.facts["artifact"]["sha256"])).open("wb") as sink:
-                self._payloads.download(path.name, sink)
-            path.write_bytes(self._bytes(path.read_bytes(), f"the file {step.name!r}"))
+        for sha256, name in files_of(rows).items():
+            with (path := export.file(sha256)).open("wb") as sink:
+                self._payloads.download(sha256, sink)
+            what = f"the file {self._secrets.for_screen(name)!r}"
+            path.write_bytes(self._bytes(path.read_bytes(), what))
         export.order["notes"] = list(dict.fromkeys(self.notes))
         export.write()
 
-    def _saved(self, step: Step) -> Saved:
-        entries, name = self._order.entries, self._secrets.for_screen(step.name)
-        value, what = entries[step.key].value(), f"the {step.kind} {name!r}"
-        head = self._secrets.for_screen(step.key), step.kind, name, self._json(step.facts, what)
-        if step.kind == "model":
-            request = request_from(self._json(load_request(entries, step.key), what))
-            return Saved(*head, request=request, reply=self._reply(load_reply(value), what))
-        if not value or step.facts.get("encoding") == "bytes":
-            return Saved(*head, self._bytes(value, what))
-        document = self._parts(json.loads(value)) if step.kind == "question" else json.loads(value)
-        return Saved(*head, json.dumps(self._json(document, what)).encode())
+    def _saved(self, row: Row) -> Saved:
+        value, what = self._order.load(row.value), f"the {row.kind} {self._secrets.for_screen(row.name)!r}"
+        facts = self._json(row.facts(), what) | {"kind": row.kind, "state": row.state}  # whatever is a secret
+        hidden = Row.read(self._secrets.for_screen(row.key), facts)
+        if not value or row.encoding == "bytes":
+            return Saved(hidden._replace(value=self._bytes(value, what)))
+        if row.kind is Kind.MODEL:
+            request = request_from(self._json(self._order.contents.request(row.key), what))
+            return Saved(hidden, request, self._reply(load_reply(value), what))
+        document = self._parts(json.loads(value)) if row.kind is Kind.QUESTION else json.loads(value)
+        return Saved(hidden._replace(value=json.dumps(self._json(document, what)).encode()))
 
     def _reply(self, reply: Reply, what: str) -> Reply | None:
         with suppress(ValueError):

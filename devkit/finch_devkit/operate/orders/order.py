@@ -4,13 +4,11 @@ Nothing here is redacted. Whoever shows or writes a part must hide the secrets i
 """
 
 import json
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 from finch_agent.protocol.dispatch import Dispatch, read_dispatch
 from finch_agent.protocol.documents import Document
-from finch_agent.durable.ports import Entry
 from finch_agent.storage.invocations import Claim
-from finch_agent.storage.journal import Row
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.operate.orders.steps import Step, read_steps
@@ -21,7 +19,7 @@ from finch_devkit.operate.records import Records
 class Order:
     def __init__(self, records: Records, record: TaskRecord | Claim) -> None:
         self.record, self._records = record, records
-        self._load = cache(records.payloads.load)
+        self.load = cache(records.payloads.load)
 
     @property
     def task(self) -> TaskRecord:
@@ -41,32 +39,19 @@ class Order:
         """What the buyer was last told."""
         if isinstance(self.record, TaskRecord):
             return dict(self._records.tasks.detail(self.record.latest))
-        return dict(json.loads(self._load(self.record.reply))) if self.record.reply else {}
-
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        """The journal, as the SDK sees it."""
-        return {row.name: self._entry(row) for row in self._rows}
+        return dict(json.loads(self.load(self.record.reply))) if self.record.reply else {}
 
     @cached_property
     def steps(self) -> list[Step]:
         """In the order in which they began."""
-        return read_steps(self._rows, self.task.created_at if isinstance(self.record, TaskRecord) else 0)
+        if isinstance(self.record, TaskRecord):
+            return read_steps(self._records.tasks.journal(self.record).read(), self.record.created_at)
+        return read_steps(self._records.invocations.all_rows(self.record), 0)
 
     @cached_property
     def contents(self) -> Contents:
-        return Contents(self.entries, self.steps)
+        return Contents([step.row for step in self.steps], self.load)
 
     @property
     def usage(self) -> Usage:
         return total(step.usage for step in self.steps if step.usage)
-
-    @cached_property
-    def _rows(self) -> list[Row]:
-        if isinstance(self.record, TaskRecord):
-            return self._records.tasks.journal(self.record).read()
-        return self._records.invocations.all_rows(self.record)
-
-    def _entry(self, row: Row) -> Entry:
-        asked = partial(self._load, row.question) if row.question else None
-        return Entry(row.name, row.facts, partial(self._load, row.value), asked)

@@ -1,15 +1,11 @@
-"""What each row of a journal says about the work that left it, without opening its value.
+"""What each row of a journal says about the work that left it, without opening its value."""
 
-Rows of release 0.1.0 have only a `state`, so every other fact may be missing.
-"""
-
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
-from finch_agent.storage.journal import Row
 from finch_devkit.operate.orders.usage import Usage, usage_of
 
 
@@ -17,88 +13,60 @@ from finch_devkit.operate.orders.usage import Usage, usage_of
 class Step:
     """Any piece of an order's work: a step, tool, model call, sleep, question, file or cost."""
 
-    key: str  # its row's name
-    kind: str
-    name: str
-    state: str
+    row: Row
+    state: str  # for a reader
     started_at: float
-    ended_at: float | None  # in the future, for a sleep that has yet to end
-    saved_at: float
-    facts: Document
+    ended_at: float | None = None  # in the future, for a sleep that has yet to end
     usage: Usage | None = None
 
     @property
-    def error(self) -> str | None:
-        return self.facts.get("error") or None
-
-    @property
-    def within(self) -> list[str]:
-        """The keys of the steps that it ran inside, outermost first."""
-        return list(self.facts.get("within", ()))
+    def place(self) -> tuple[float, int]:
+        """To sort by: a step comes before those inside it."""
+        return self.started_at, len(self.row.within)
 
     def document(self) -> Document:
+        row = self.row
+        extras = {"run": row.run, "arguments": row.arguments, "usage": self.usage and self.usage._asdict()}
         return {
-            "kind": self.kind,
-            "name": self.name,
+            "kind": row.kind.value,
+            "name": row.name,
             "state": self.state,
-            "saved_at": write_time(self.saved_at),
-            "key": self.key,
-            "within": self.within,
+            "saved_at": write_time(row.saved_at),
+            "key": row.key,
+            "within": list(row.within),
             "started_at": write_time(self.started_at),
             "seconds": None if self.ended_at is None else round(self.ended_at - self.started_at, 3),
-            "tries": self.facts.get("tries"),
-            "error": self.error,
-            **{name: self.facts[name] for name in ("run", "arguments") if name in self.facts},
-            **({"usage": self.usage._asdict()} if self.usage else {}),
+            "tries": row.tries,
+            "error": row.error or None,
+            **{name: value for name, value in extras.items() if value},
         }
-
-
-def identify(key: str, facts: Document) -> tuple[str, str]:
-    """The kind of work that a row stands for, and its name for a reader."""
-    kind, _, name = key.partition(":")
-    if kind in ("model", "paid", "spend"):
-        return ("model", facts["model"]) if "model" in facts else ("spend", facts["label"])
-    if kind == "tool":  # module.function:digest#occurrence
-        return kind, name.rpartition(":")[0].rpartition(".")[2]
-    if kind == "question" and re.fullmatch(r"question-[0-9a-f]{8,}-\d+", name):
-        return kind, "ask_buyer"
-    return kind, "a model request" if kind == "diverged" else name
 
 
 def read_steps(rows: Iterable[Row], began: float) -> list[Step]:
     steps: list[Step] = []
     for row in sorted(rows, key=lambda row: row.saved_at):
-        if row.facts["state"] != "withdrawn":  # a replay that only seemed to diverge
+        is_withdrawn = row.kind is Kind.DIVERGED and row.finished  # the replay only seemed to diverge
+        if not (is_withdrawn or row.kind is Kind.REPLY):
             steps.append(_step(row, began or row.saved_at))
         # When a question was asked is not stored. It was when the work before it had ended.
-        began = max(began, row.saved_at, _slept_until(row) or 0)
-    return sorted(steps, key=lambda step: (step.started_at, len(step.within)))
+        began = max(began, row.saved_at, row.until if row.kind is Kind.SLEEP else 0)
+    return sorted(steps, key=lambda step: step.place)
 
 
 def _step(row: Row, idle_since: float) -> Step:
-    facts, (kind, name) = row.facts, identify(row.name, row.facts)
-    started_at = facts.get(
-        "started_at", min(idle_since, row.saved_at) if kind == "question" else row.saved_at
-    )
-    if kind == "question":
-        ended_at: float | None = row.saved_at
-    else:
-        ended_at = started_at + facts["seconds"] if "seconds" in facts else _slept_until(row)
-    usage = usage_of(facts) if kind in ("model", "spend") else None
-    return Step(row.name, kind, name, _state(kind, facts), started_at, ended_at, row.saved_at, facts, usage)
-
-
-def _slept_until(row: Row) -> float | None:
-    return row.facts["until"] if row.name.startswith("sleep:") else None
-
-
-def _state(kind: str, facts: Document) -> str:
-    if kind == "sleep":
-        return f"until {write_time(facts['until'])}"
-    if kind == "question":
-        return "timed out" if facts["timed_out"] else "answered"
-    if kind == "diverged":
-        return "paid again"
-    state: str = facts.get("ended", "done") if facts["state"] == "paid" else facts["state"]
+    started_at = row.saved_at if row.started_at is None else row.started_at
+    match row.kind:
+        case Kind.QUESTION:
+            state = "timed out" if row.timed_out else "answered"
+            return Step(row, state, min(idle_since, row.saved_at), row.saved_at)
+        case Kind.SLEEP:
+            until = row.until or started_at
+            return Step(row, f"until {write_time(until)}", started_at, until)
+        case Kind.DIVERGED:
+            return Step(row, "paid again", started_at)
+        case Kind.FILE if row.state is State.WAITING:  # an earlier release had stored it, but not yet sent it
+            return Step(row, "pinned", started_at)
     # The journal tells these apart by what a replay does next. To a reader, each is a step that failed.
-    return "failed" if state == "raised" or (state == "started" and facts.get("error")) else state
+    state = State.FAILED if row.state is State.RAISED else row.state
+    ended_at = None if row.seconds is None else started_at + row.seconds
+    return Step(row, str(state), started_at, ended_at, row.usage and usage_of(row.usage, bool(row.error)))

@@ -1,11 +1,12 @@
-"""Tokens and dollars, from the facts that the runtime stores or logs for a model call."""
+"""Tokens and dollars, from what the runtime stores or logs for a model call."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from finch_agent.protocol.documents import Document
 from finch_agent.adapters.models import prices
 from finch_agent.adapters.models.apis import APIS
+from finch_agent.durable import row
+from finch_agent.protocol.documents import Document
 
 UNPRICED = "Give the model's price with Agent(prices=), or add genai-prices to agent/requirements.in."
 
@@ -24,14 +25,19 @@ def total(usages: Iterable[Usage]) -> Usage:
     return usage._replace(usd=round(usage.usd, 9))
 
 
-def usage_of(facts: Document) -> Usage:
-    """Of a row or a log line, for a model call or a `spend`."""
-    if "model" not in facts:
-        return Usage(usd=facts["usd"])
-    tokens = facts["tokens"] if "tokens" in facts else {unit: facts[unit] for unit in prices.TOTALS}
-    read, written = (round((tokens or {}).get(unit, 0)) for unit in prices.TOTALS)
-    usd = _published(facts, tokens) if facts.get("usd") is None else facts["usd"]
-    return Usage(read, written, usd or 0.0, 1, int(facts["estimated"]), int(usd is None))
+def usage_of(used: row.Usage, failed: bool) -> Usage:
+    """Of a model call or a `spend`."""
+    if not used.api:
+        return Usage(usd=used.usd or 0.0)
+    read, written = (round((used.tokens or {}).get(unit, 0)) for unit in prices.TOTALS)
+    usd = _published(used, failed) if used.usd is None else used.usd
+    return Usage(read, written, usd or 0.0, 1, int(used.estimated), int(usd is None))
+
+
+def logged_usage(line: Document) -> Usage:
+    fields = {name: line[name] for name in ("usd", "model", "api", "estimated") if name in line}
+    tokens = {unit: line.get(unit, 0) for unit in prices.TOTALS}
+    return usage_of(row.Usage(tokens=tokens, **fields), bool(line.get("error")))
 
 
 def dollars(usd: float) -> str:
@@ -49,13 +55,14 @@ def usage_text(usage: Usage) -> str:
     return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
 
 
-def _published(facts: Document, tokens: Document | None) -> float | None:
+def _published(used: row.Usage, failed: bool) -> float | None:
     """The runtime prices a call only when it has a budget to keep, or was given the price."""
-    if tokens is not None and not any(tokens.values()) and facts.get("error"):
+    if failed and used.tokens is not None and not any(used.tokens.values()):
         return 0.0
-    provider = facts.get("provider") or next((api.provider for api in APIS if api.name == facts["api"]), "")
-    seller = prices.Seller(facts["model"], facts.get("origin", "") + "/", provider, facts.get("tier"))
+    provider = used.provider or next((api.provider for api in APIS if api.name == used.api), "")
     try:
-        return prices.published(seller, tokens)
+        return prices.published(
+            prices.Seller(used.model, used.origin + "/", provider, used.tier), used.tokens
+        )
     except prices.Unpriced:
         return None

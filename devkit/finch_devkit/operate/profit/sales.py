@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from botocore.exceptions import ClientError
 
+from finch_agent.events import Event
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.storage.aws import error_code
@@ -20,7 +21,7 @@ from finch_devkit.operate.deployment import Deployment
 from finch_devkit.operate.local import LOG_GROUP
 from finch_devkit.operate.logs import search
 from finch_devkit.operate.orders.order import Order
-from finch_devkit.operate.orders.usage import Usage, total, usage_of
+from finch_devkit.operate.orders.usage import Usage, logged_usage, total
 from finch_devkit.operate.profit.lines import COSTS, PATTERN, is_reported
 from finch_devkit.operate.records import Records
 from finch_devkit.operate.trouble import explained
@@ -77,9 +78,9 @@ def _sales_in(events: Iterable[Document]) -> Iterator[Sale]:
                 continue
             order, mode = line.get("invocation_id") or line["request_id"], _mode(line)
             sale = Sale(mode, "", "unfinished", None, event["timestamp"] / 1000, None, Usage())
-            if line["message"] in COSTS:
-                costs[order].append(usage_of(line))
-            elif line["message"] in ("replied", "refused"):
+            if Event.of(line) in COSTS:
+                costs[order].append(logged_usage(line))
+            elif Event.of(line) in (Event.REPLIED, Event.REFUSED):
                 ends[order].append(_ended(sale, line))
             else:
                 continue
@@ -95,7 +96,7 @@ def _mode(line: Document) -> str:
 
 
 def _ended(sale: Sale, line: Document) -> Sale:
-    refused = line["message"] == "refused"
+    refused = Event.of(line) is Event.REFUSED
     return sale._replace(
         offer_id=str(line.get("offer_id", "")),
         status="failed" if refused else str(line.get("outcome", "completed")),

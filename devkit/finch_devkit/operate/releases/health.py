@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import httpx
 
+from finch_agent.events import Event
 from finch_agent.service.readiness import DOWN_SECONDS
 from finch_devkit.operate.deployed import DeployedStack
 from finch_devkit.operate.keyring import newest_revision
@@ -26,8 +27,6 @@ from finch_devkit.stack.web import Request
 
 MAX_FAULTS = 3  # a changed role can take some seconds to reach Lambda
 MAX_CALLS = 30  # each gives an agent that is still starting about six more seconds
-# Health says ready while a slow agent starts, and only this line in its log says otherwise.
-STARTING = "the agent is still starting, so its own checks have no verdict"
 
 
 def check_health(catalog: Catalog, sleep: Callable[[float], None] = time.sleep) -> str:
@@ -82,9 +81,10 @@ class _HealthFunction(httpx.BaseTransport):
         if (reply := reply_from(payload)) is None:
             self.cause = f"The function crashed: {payload}"
             return httpx.Response(502, stream=httpx.ByteStream(b""))
-        log = base64.b64decode(result.get("LogResult", ""))
-        self.cause, self.starting = "", STARTING.encode() in log
-        for line in log.splitlines():
-            with suppress(ValueError, LookupError, TypeError):  # the agent can print anything
-                self.cause = str(json.loads(line)["cause"])
+        self.cause, self.starting = "", False
+        for line in base64.b64decode(result.get("LogResult", "")).splitlines():
+            with suppress(ValueError, LookupError, AttributeError):  # the agent can print anything
+                # Health says ready while a slow agent starts, and only its log says otherwise.
+                self.starting |= Event.of(entry := json.loads(line)) is Event.AGENT_STARTING
+                self.cause = str(entry["cause"])
         return httpx.Response(reply.status, headers=list(reply.headers), stream=httpx.ByteStream(reply.body))

@@ -6,12 +6,15 @@ debugger can reach it. An error that the order survived stays saved: a model may
 A model call inside a step that runs again has been paid for, but the journal never replays it. So it goes
 to the spare replies, which stand in for the model. So does a call whose key no longer fits its request,
 because the export took a secret out of it.
+
+Today's agent gives its own reply and files. Only an earlier release's file stays, since it was saved as it
+was attached.
 """
 
 from collections.abc import Collection
 from typing import NamedTuple
 
-from finch_agent.durable.ports import FINISHED
+from finch_agent.durable.row import Kind, Row, State
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.folder import Export, Saved
 
@@ -24,42 +27,48 @@ class Choice(NamedTuple):
 
 
 def choose(export: Export, again: Collection[str], live: bool) -> Choice:
-    rows = [row for row in export.saved if row.kind != "diverged" and (row.kind != "model" or row.reply)]
-    if unknown := set(again) - {name for row in rows for name in (row.name, row.key)}:
-        names = ", ".join(dict.fromkeys(repr(row.name) for row in rows)) or "nothing"
-        raise Problem(f"The order saved nothing named {min(unknown)!r}. It has {names}.")
-    named = {row.key for row in rows if row.name in again or row.key in again}
-    if live and rows and rows[-1].kind == "model" and rows[-1].facts["error"]:
+    saved = {each.row.key: each for each in export.saved if _is_work(each)}
+    rows = [each.row for each in saved.values()]
+    names = dict.fromkeys(name for row in rows for name in _names(row))
+    if unknown := set(again) - {*names, *saved}:
+        known = ", ".join(map(repr, names)) or "nothing"
+        raise Problem(f"The order saved nothing named {min(unknown)!r}. It has {known}.")
+    named = {row.key for row in rows if {row.key, *_names(row)} & set(again)}
+    if live and rows and rows[-1].kind is Kind.MODEL and rows[-1].error:
         named.add(rows[-1].key)
+    rows = [row for row in rows if row.kind is not Kind.FILE or row.branch is None]
     rows = [row for row in rows if row.key not in named and not _broke_the_order(row, export)]
-    rows = [row for row in rows if row.key.startswith("paid:") or not named & set(_within(row))]
-    finished = {row.key for row in rows if row.facts["state"] in FINISHED}
-    repeated = [row for row in rows if _is_repeated(row, finished)]
+    rows = [row for row in rows if not (row.replayed and named & set(row.within))]
+    finished = {row.key for row in rows if row.finished}
+    repeated = [saved[row.key] for row in rows if _is_repeated(saved[row.key], finished)]
     # The last run's calls are made again, and so counted again. What earlier runs paid stays on the meter.
-    last_run = {_subject(row): row.facts.get("run") for row in repeated}
-    spare = [row for row in repeated if row.facts.get("run") == last_run[_subject(row)]]
-    keys = {row.key for row in spare}
-    return Choice([row for row in rows if row.key not in keys], [row for row in spare if row.request])
+    last_run = {_subject(each): each.row.run for each in repeated}
+    spare = {each.row.key: each for each in repeated if each.row.run == last_run[_subject(each)]}
+    journal = [saved[row.key] for row in rows if row.key not in spare]
+    return Choice(journal, [each for each in spare.values() if each.request])
 
 
-def _broke_the_order(row: Saved, export: Export) -> bool:
-    state, error = row.facts["state"], row.facts.get("error")
-    if row.kind not in ("step", "tool") or not error:
+def _is_work(saved: Saved) -> bool:
+    kind = saved.row.kind
+    return saved.reply is not None if kind is Kind.MODEL else kind not in (Kind.DIVERGED, Kind.REPLY)
+
+
+def _names(row: Row) -> list[str]:
+    """A file that a step attached is made again by that step."""
+    return [row.name, *(file.name for file in row.files)]
+
+
+def _broke_the_order(row: Row, export: Export) -> bool:
+    if row.kind not in (Kind.STEP, Kind.TOOL) or row.state not in (State.RAISED, State.FAILED):
         return False
-    return state == "raised" or (
-        state in ("failed", "started") and error[:COMPARED] in (export.order["cause"] or "")
-    )
+    return not (row.finished or row.effect) or row.error[:COMPARED] in (export.order["cause"] or "")
 
 
-def _is_repeated(row: Saved, finished: set[str]) -> bool:
-    if row.key.startswith("paid:"):
-        return not finished & set(_within(row))
-    return bool(row.request and not row.key.startswith(f"model:{row.request.digest}#"))
+def _is_repeated(saved: Saved, finished: set[str]) -> bool:
+    if not saved.row.replayed:
+        return not finished & set(saved.row.within)
+    return bool(saved.request and saved.request.digest not in saved.row.key)
 
 
-def _within(row: Saved) -> list[str]:
-    return list(row.facts.get("within", ()))
-
-
-def _subject(row: Saved) -> str:
-    return row.request.digest if row.request else row.name
+def _subject(saved: Saved) -> str:
+    return saved.request.digest if saved.request else saved.row.name

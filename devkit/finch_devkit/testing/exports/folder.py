@@ -9,20 +9,21 @@ import base64
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from finch_agent.adapters.models.apis import APIS
+from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.records import Recorder
+from finch_agent.durable.row import Kind, Row
 from finch_agent.protocol.artifacts import Outputs, Slot
 from finch_agent.protocol.content import read_content
 from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.wire import Mode
-from finch_agent.adapters.models.apis import APIS
-from finch_agent.adapters.models.exchange import Reply, Request
-from finch_agent.adapters.models.records import Recorder
-from finch_agent.durable.ports import Entry
 from finch_devkit.problem import Problem
 
 FORMAT = 1
@@ -44,21 +45,15 @@ class Times(NamedTuple):
 class Saved:
     """One row of the journal. A model call has `request` and `reply` in place of a value."""
 
-    key: str
-    kind: str
-    name: str
-    facts: Document
-    value: bytes = b""
+    row: Row
     request: Request | None = None
     reply: Reply | None = None
 
-    def entry(self) -> Entry:
-        def value() -> bytes:
-            if self.request and self.reply:
-                return Recorder().dump(self.request, self.reply, failed=False)
-            return self.value
-
-        return Entry(self.key, self.facts, value)
+    def value(self) -> bytes:
+        if self.request and self.reply:
+            return Recorder().dump(self.request, self.reply, failed=False)
+        assert isinstance(self.row.value, bytes)
+        return self.row.value
 
 
 @dataclass(frozen=True)
@@ -100,16 +95,25 @@ class Export:
         rows = [self._write_row(number, row) for number, row in enumerate(self.saved, 1)]
         (self.folder / ORDER).write_bytes(_pretty({"format": FORMAT, **self.order, "saved": rows}))
 
-    def _write_row(self, number: int, row: Saved) -> Document:
-        data, suffix = row.value, "bin"
-        if row.request and row.reply:
-            data, suffix = _pretty(_call_document(row.request, row.reply)), "json"
-        elif data and row.facts.get("encoding") != "bytes":
+    def _write_row(self, number: int, saved: Saved) -> Document:
+        row, suffix = saved.row, "bin"
+        if saved.request and saved.reply:
+            data, suffix = _pretty(_call_document(saved.request, saved.reply)), "json"
+        elif (data := saved.value()) and row.encoding != "bytes":
             data, suffix = _pretty(json.loads(data)), "json"
         name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {row.name}")[:60].strip("-")
         if file := f"saved/{number:03}-{name}.{suffix}" if data else None:
             (self.folder / file).write_bytes(data)
-        return {"kind": row.kind, "name": row.name, "file": file, "key": row.key, "facts": row.facts}
+        return {"kind": row.kind, "name": row.name, "file": file, "key": row.key, "facts": row.facts()}
+
+
+def files_of(rows: Iterable[Row]) -> dict[str, str]:
+    """The agent's files that steps attached or that were uploaded: the name of each, by its SHA-256."""
+    files: dict[str, str] = {}
+    for row in rows:
+        files |= {file.sha256: file.name for file in row.files}
+        files |= {row.artifact.sha256: row.name} if row.artifact else {}
+    return files
 
 
 def terms_of(dispatch: Dispatch) -> Document:
@@ -138,7 +142,7 @@ def read_export(path: Path | str) -> Export:
         if order["format"] != FORMAT:
             raise Problem(f"A newer release wrote {folder}. Update this project, then try again.")
         export = Export(folder, order, [_read_row(folder, row) for row in order.pop("saved")])
-        _ = export.dispatch(), export.error_code, [row.facts["state"] for row in export.saved]
+        _ = export.dispatch(), export.error_code
         _ = [order[name] for name in ("task_id", "mode", "status", "cause")]
     except OSError as error:
         raise Problem(f"Could not read {error.filename}: {error.strerror}. Export the order again.") from None
@@ -147,15 +151,15 @@ def read_export(path: Path | str) -> Export:
     return export
 
 
-def _read_row(folder: Path, row: Document) -> Saved:
-    head = row["key"], row["kind"], row["name"], row["facts"]
-    if not row["file"]:
-        return Saved(*head)
-    if (path := _inside(folder, row["file"])).suffix != ".json":
-        return Saved(*head, path.read_bytes())
-    if row["kind"] != "model":
-        read = _read_answer if row["kind"] == "question" else _read_json
-        return Saved(*head, json.dumps(read(path)).encode())
+def _read_row(folder: Path, listed: Document) -> Saved:
+    row = Row.read(listed["key"], listed["facts"])
+    if not listed["file"]:
+        return Saved(row)
+    if (path := _inside(folder, listed["file"])).suffix != ".json":
+        return Saved(row._replace(value=path.read_bytes()))
+    if row.kind is not Kind.MODEL:
+        read = _read_answer if row.kind is Kind.QUESTION else _read_json
+        return Saved(row._replace(value=json.dumps(read(path)).encode()))
     call = _read_json(path)
     reply = call["reply"]
     if "json" in reply:
@@ -163,7 +167,7 @@ def _read_row(folder: Path, row: Document) -> Saved:
     else:
         body = reply["text"].encode() if "text" in reply else base64.b64decode(reply["base64"])
     sent = Reply(reply["status"], reply["headers"], body, reply["lost"])
-    return Saved(*head, request=request_from(call["request"]), reply=sent)
+    return Saved(row, request_from(call["request"]), sent)
 
 
 def _read_answer(path: Path) -> Any:

@@ -8,28 +8,28 @@ No timer runs, since one would go off in a debugger. The clock is the order's ow
 """
 
 import json
-import logging
 import shutil
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NoReturn
 
+from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.records import nearest_difference
+from finch_agent.adapters.models.watch import standing_in
+from finch_agent.durable.call import Call
+from finch_agent.durable.divergence import Divergence
+from finch_agent.durable.outcomes import Ended, Outcome, Paused, Postponed, crashed
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.durable.run import Run
+from finch_agent.protocol.artifacts import Artifact, Slot
 from finch_agent.protocol.content import FilePart
-from finch_agent.protocol.documents import Document
 from finch_agent.redaction import Secrets, redacted
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.execute import run_task
-from finch_agent.adapters.models.divergence import differences
-from finch_agent.adapters.models.exchange import Reply, Request
-from finch_agent.adapters.models.watch import standing_in
-from finch_agent.durable.outcomes import Ended, Outcome, Paused, Postponed, crashed
-from finch_agent.durable.ports import Entry
-from finch_agent.durable.stopping import Run
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.choosing import choose
-from finch_devkit.testing.exports.folder import Export, Saved, request_from
+from finch_devkit.testing.exports.folder import Export, Saved, files_of, request_from
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.replaying import Replaying
 from finch_devkit.testing.result import Result
@@ -39,8 +39,8 @@ MAX_IDLE_RUNS = 20  # waits are skipped, so more would only hammer whatever the 
 ALLOW = "Pass --live (in a test, live=True) to allow it."
 UNMETERED = " An order stores its model calls only if the agent has autosave=, budget= or prices=."
 
-# Told of each piece of work: whether it was saved, its row's key, and its facts.
-Trace = Callable[[bool, str, Document], None]
+# Told of each piece of work: whether it was saved, and its row.
+Trace = Callable[[bool, Row], None]
 Model = Callable[[Request], Reply | None]
 
 
@@ -77,16 +77,16 @@ class Replay(Job):
 
     def _run(self) -> Outcome:
         __tracebackhide__ = True
-        records, rows = self._records, len(self._records.rows)
+        records, rows = self._records, len(self._records.journal)
         self._served.clear()
-        with standing_in(self._answer), _no_word_of_paying_again():
-            outcome = run_task(self._agent, self._dispatch(), records.host, records)
+        with standing_in(self._answer):
+            outcome = run_task(self._agent, self._dispatch(), records)
         records.tell_reached()
         if records.stopped:
             raise records.stopped
         if isinstance(outcome, Ended) and isinstance(outcome.cause, BaseException):
             raise outcome.cause
-        self._idle_runs = 0 if len(records.rows) > rows else self._idle_runs + 1
+        self._idle_runs = 0 if len(records.journal) > rows else self._idle_runs + 1
         if isinstance(outcome, Paused | Postponed) and self._idle_runs >= MAX_IDLE_RUNS:
             return Paused(self._deadline)
         return outcome
@@ -94,13 +94,13 @@ class Replay(Job):
     def _answer(self, request: Request) -> Reply | None:
         """For a call that the journal does not replay. None sends it to the real model."""
         masked = request_from(redacted(json.loads(request.text), self._redact))
-        same = [row for row in self._spare if row.request and row.request.digest == masked.digest]
+        same = [each for each in self._spare if each.request and each.request.digest == masked.digest]
         turn, self._served[masked.digest] = self._served[masked.digest], self._served[masked.digest] + 1
         # A call that failed is tried several times, and the export has only the last reply.
-        if same and (turn < len(same) or same[-1].facts["error"]):
-            row = same[min(turn, len(same) - 1)]
-            self._records.spared(row)
-            return row.reply and row.reply._replace(headers={**row.reply.headers, "retry-after": "0"})
+        if same and (turn < len(same) or same[-1].row.error):
+            saved = same[min(turn, len(same) - 1)]
+            self._records.spared(saved.row)
+            return saved.reply and saved.reply._replace(headers={**saved.reply.headers, "retry-after": "0"})
         self._records.spared(None)
         if not (self._model or self._live):
             self._records.stop(
@@ -111,33 +111,26 @@ class Replay(Job):
 
     def _difference(self, request: Request) -> str:
         """From the nearest saved call that the replay has not come to."""
-        if not any(row.kind == "model" for row in self._export.saved):
+        if not any(each.row.kind is Kind.MODEL for each in self._export.saved):
             return UNMETERED
         unused = [
-            row.request
-            for row in self._export.saved
-            if row.request and row.key not in self._records.told and not self._records.skips(row)
+            each.request for each in self._export.saved if each.request and self._records.is_ahead(each.row)
         ]
-        now = json.loads(request.text)
-        found = [list(differences(json.loads(each.text), now, "request")) for each in unused[:8]]
-        if not (nearest := min(filter(None, found), key=len, default=None)):
+        earlier = (json.loads(each.text) for each in unused[:8])
+        if not (nearest := nearest_difference(earlier, json.loads(request.text))):
             return ""
-        where, before, after = nearest[0]
+        where, before, after = nearest
         return f" It differs from a saved call at {where}:\n  saved: {before}\n  now:   {after}"
 
 
-@contextmanager
-def _no_word_of_paying_again() -> Iterator[None]:
-    """The runtime warns that a changed request was paid for. Here it was not, or the user asked for that."""
+class _AnyPath(Divergence):
+    """Today's agent may rightly leave saved work behind. `Replay` stops whatever would cost money."""
 
-    def wanted(record: logging.LogRecord) -> bool:
-        return "mend" not in getattr(record, "fields", ())
+    def obstacles(self, call: Call, within: tuple[str, ...]) -> list[Row]:
+        return []
 
-    (logger := logging.getLogger("finch_agent")).addFilter(wanted)
-    try:
-        yield
-    finally:
-        logger.removeFilter(wanted)
+    def mark(self, call: Call, within: tuple[str, ...]) -> None:
+        pass
 
 
 class _Records(Replaying):
@@ -145,33 +138,47 @@ class _Records(Replaying):
 
     def __init__(self, export: Export, journal: list[Saved], live: bool, trace: Trace) -> None:
         super().__init__()
-        self.started_at, self.now = export.clock.started_at, export.clock.now
-        self.rows = {row.key: self._entry(row) for row in journal}
+        self.started_at, self.time = export.clock.started_at, export.clock.now
+        self._saved = {each.row.key: each for each in journal}
+        # Each value is a key for `load`, as a large one is in a real journal.
+        self.journal = {key: each.row._replace(value=key) for key, each in self._saved.items()}
         self.stopped: Stopped | None = None
-        self.told: set[str] = set()
-        self._export, self._journal, self._live, self._trace = export, journal, live, trace
-        self._run: Run | None = None
+        self._export, self._live, self._trace = export, live, trace
+        self._told: set[str] = set()
         self._spared = False
-        for sha256 in (row.facts["artifact"]["sha256"] for row in journal if row.kind == "file"):
+        for sha256 in files_of(self.journal.values()):
             if export.file(sha256).is_file():
                 self.kept[sha256] = export.file(sha256).read_bytes()
 
-    def entries(self) -> Iterable[Entry]:
-        self._run = Run.active
-        return super().entries()
+    def rows(self) -> list[Row]:
+        rows = super().rows()
+        if self.run and self._export.error_code != "replay_diverged":  # that order must fail as it did
+            self.run.divergence = _AnyPath(self.run.ledger, self, self.run.write)
+        return rows
 
-    def save(self, name: str, facts: Document, value: bytes = b"") -> None:
+    def load(self, stored: bytes | str) -> bytes:
         self.tell_reached()
-        if facts["state"] == "started" and not self._live:
+        return stored if isinstance(stored, bytes) else self._saved[stored].value()
+
+    def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
+        self.tell_reached()
+        if row.effect and row.state is State.STARTED and not self._live:
             self.stop(
-                f"The agent would run the once=True {name.partition('#')[0]}, which has no saved result. "
+                f"The agent would run the once=True {row.kind} {row.name!r}, which has no saved result. "
                 f"That may book or pay for something a second time.\n{ALLOW}"
             )
-        Memory.save(self, name, facts, value)  # without the pause that a test has after each step
-        is_news = facts["state"] not in ("started", "pinned") and not name.startswith("diverged:")
-        if is_news and not (self._spared and "model" in facts):
-            self.told.add(name)
-            self._trace(False, name, facts)
+        Memory.save(self, row)  # without the pause that a test has after each step
+        is_news = row.state is not State.STARTED and row.kind not in (Kind.DIVERGED, Kind.REPLY)
+        if is_news and not (self._spared and row.kind is Kind.MODEL):
+            self._told.add(row.key)
+            self._trace(False, row)
+
+    def upload(self, slot: Slot, artifact: Artifact, tried_before: bool) -> None:
+        if artifact.sha256 not in self.kept:
+            self.stop(
+                f"The export lacks the agent's file {artifact.filename!r}. Pass --again with its name, "
+                f"or put a copy at {self._export.file(artifact.sha256)}."
+            )
 
     def download(self, file: FilePart, sink: Path) -> None:
         if file.asset_id in self.inputs:  # of an answer that a test gave
@@ -181,11 +188,8 @@ class _Records(Replaying):
         shutil.copyfile(source, sink)
         return None
 
-    def check_path(self, completed: bool) -> None:
-        """Today's agent may rightly leave out a step that the order had."""
-
-    def check_requests(self) -> None:
-        """Or a model call."""
+    def check(self, outcome: Outcome) -> None:
+        """Today's agent may rightly leave out a step or a model call that the order had."""
 
     def stop(self, why: str) -> NoReturn:
         self.stopped = self.stopped or Stopped(why)
@@ -193,27 +197,24 @@ class _Records(Replaying):
             Run.active.halt(crashed(self.stopped))
         raise self.stopped
 
-    def spared(self, row: Saved | None) -> None:
+    def spared(self, row: Row | None) -> None:
         """Whether the model call that is under way was answered from the export."""
         self._spared = row is not None
         self.tell_reached()
-        if row and row.key not in self.told:
-            self.told.add(row.key)
-            self._trace(True, row.key, row.facts)
+        if row:
+            self._tell(row)
 
-    def skips(self, row: Saved) -> bool:
-        return any(key in self.rows for key in row.facts.get("within", ()))
+    def is_ahead(self, row: Row) -> bool:
+        """Whether the replay has neither come to it, nor will skip it with its step."""
+        return row.key not in self._told and not any(key in self.journal for key in row.within)
 
     def tell_reached(self) -> None:
-        reached = self._run.reached if self._run else ()
-        for row in self._journal:
-            if row.key in reached and row.key not in self.told and row.facts["state"] != "waiting":
-                self.told.add(row.key)
-                self._trace(True, row.key, row.facts)
+        claimed = self.run.ledger.claimed if self.run else ()
+        for key, saved in self._saved.items():
+            if key in claimed and saved.row.state is not State.WAITING:
+                self._tell(saved.row)
 
-    def _entry(self, row: Saved) -> Entry:
-        def value() -> bytes:
-            self.tell_reached()
-            return row.entry().value()
-
-        return Entry(row.key, row.facts, value)
+    def _tell(self, row: Row) -> None:
+        if row.key not in self._told:
+            self._told.add(row.key)
+            self._trace(True, row)
