@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from boto3.dynamodb.types import TypeDeserializer
 
+from finch_agent.storage.journal import RowRecord
 from finch_devkit.simulator import Fault, Finch, Refused
 from finch_devkit.stack import LocalStack
 from tests.stack.stand_in import ROOT, eventually
@@ -16,9 +17,12 @@ PATIENCE = 120
 
 
 @contextlib.contextmanager
-def running(folder, wire="finch_v2"):
-    agent, variables = Path(__file__).with_name("tasks"), {"RACE_FOLDER": str(folder)}
-    with LocalStack(agent, wire, environment=variables, root=ROOT) as stack, Finch(stack.ready) as finch:
+def running(folder, wire="finch_v2", agent="tasks", **parameters):
+    agent, variables = Path(__file__).with_name(agent), {"RACE_FOLDER": str(folder)}
+    with (
+        LocalStack(agent, wire, parameters=parameters, environment=variables, root=ROOT) as stack,
+        Finch(stack.ready) as finch,
+    ):
         yield Rig(stack, finch, folder)
         finch.verify()
 
@@ -71,6 +75,10 @@ class Rig:
     def open(self, task, gate, visit=1):
         (self._folder / f"{task.invocation_id}.{gate}-{visit}").touch()
 
+    def pid(self, task):
+        """Of its handler's latest process, if the agent notes that."""
+        return int((self._folder / f"{task.invocation_id}.pid").read_text())
+
     def record(self, task):
         """The stored task. Unlike a poll, this read cannot help the task along."""
         return self._record(task.id)
@@ -86,6 +94,10 @@ class Rig:
             KeyConditionExpression="pk = :task AND begins_with(sk, :journal)",
             ExpressionAttributeValues={":task": {"S": f"task#{task.id}"}, ":journal": {"S": "journal#"}},
         )["Items"]
+
+    def rows(self, task):
+        rows = (RowRecord.from_raw_data(item).row() for item in self.journal(task))
+        return {row.key: row for row in rows}
 
     def execution(self, task):
         machine = self.stack.variables("invoke")["FINCH_STATE_MACHINE"]
