@@ -6,10 +6,10 @@ import time
 from types import SimpleNamespace
 
 from finch_agent.clock import Clock
+from finch_agent.durable.outcomes import TimedOut
 from finch_agent.sandbox.channel import Channel
 from finch_agent.sandbox.messages import TIME_UP
 from finch_agent.sandbox.parent.watch import Watch
-from finch_agent.durable.outcomes import TimedOut
 from finch_agent.service.tasks import supervision
 
 
@@ -26,7 +26,7 @@ def test_a_handler_is_stopped_while_a_look_at_its_task_still_hangs(monkeypatch):
     tasks = SimpleNamespace(journal=lambda task: None, reread=reread)
     task = SimpleNamespace(run_id="run", ended_at=None, deadline=time.time() + 600)
     backend = SimpleNamespace(tasks=tasks, clock=Clock(), payloads=None)
-    ports = supervision.TaskPorts(backend, task, None, task.deadline, cut_short=False)
+    ports = supervision.TaskPorts(backend, task, task.deadline, cut_short=False)
     line, bell = socket.socketpair()
     with line, bell:
         process = SimpleNamespace(line=Channel(line), bell=bell, signal=events.append)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from finch_agent.events import Event
 from finch_agent.storage import payloads
 from finch_devkit.operate import failures
-from finch_devkit.operate.releases import health
 from finch_devkit.project.build.archive import Archive
 from finch_devkit.stack.template import Template
 from tests.tools import ROOT
@@ -202,8 +202,8 @@ def test_failures_command_searches_for_what_sets_off_the_alarm():
 
 def test_the_runtime_logs_what_the_alarm_and_the_deploy_look_for():
     source = "".join(path.read_text() for path in ROOT.glob("layers/runtime/finch_agent/service/**/*.py"))
-    assert [each for each in failures.MESSAGES if f'logger.error("{each}"' not in source] == []
-    assert f'logger.warning("{health.STARTING}")' in source
+    assert [each for each in failures.MESSAGES if f"logger.error(Event.{each.name}" not in source] == []
+    assert f"logger.warning(Event.{Event.AGENT_STARTING.name})" in source
 
 
 @pytest.mark.parametrize("function", DEFAULT.resources(FUNCTION))
@@ -218,8 +218,26 @@ def test_a_new_worker_version_is_asked_for_only_by_what_changes_the_worker():
     """Lambda refuses to publish a copy of an unchanged function, and that would fail the deploy."""
     resources = DEFAULT.document["Resources"]
     worker = json.dumps([DEFAULT.document["Globals"]["Function"], resources["WorkerFunction"]])
-    named = re.findall(r"\{(\w+)\}", resources["WorkerVersion"]["Properties"]["Description"]["Fn::Sub"])
-    assert {"RuntimeLayer", "AgentLayer"} <= set(named) <= set(re.findall(r'"Ref": "(\w+)"', worker))
+    text, values = resources["WorkerVersion"]["Properties"]["Description"]["Fn::Sub"]
+    named = set(re.findall(r"\{(\w+)\}", text)) - values.keys()
+    assert {"RuntimeLayer", "AgentLayer"} <= named <= set(re.findall(r'"Ref": "(\w+)"', worker))
+    assert all(json.dumps(value) in worker for value in values.values())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "seconds"),
+    [
+        ({}, "600"),
+        ({"WorkerConcurrency": 3}, "60"),
+        ({"WaitSeconds": 0}, "0"),
+        ({"WaitSeconds": 0, "WorkerConcurrency": 3}, "0"),
+        ({"WaitSeconds": 300, "WorkerConcurrency": 3}, "300"),
+    ],
+)
+def test_a_worker_waits_in_place_for_ten_minutes_or_for_one_where_workers_are_limited(parameters, seconds):
+    stack = template(**parameters)
+    assert stack.get("WorkerFunction", "Environment")["Variables"]["FINCH_WAIT_SECONDS"] == seconds
+    assert stack.get("WorkerVersion", "Description").split()[-1] == seconds
 
 
 def test_callback_alarm_reads_the_metric_that_the_runtime_writes(monkeypatch, capsys):
