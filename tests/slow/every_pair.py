@@ -2,12 +2,12 @@
 
 import pytest
 
-from tests.world import pairs
+from tests.world import pairs, sweep
 
-RUN = pairs.one_step, "finch_v2", True
-EVERY = [(first, second) for first in pairs.following(*RUN) for second in pairs.following(*RUN, first)]
+PLAY = sweep.Play(pairs.one_step, eager=True)
+EVERY = [(first, second) for first in pairs.following(PLAY) for second in pairs.following(PLAY, first)]
 
 
 @pytest.mark.parametrize(("first", "second"), EVERY, ids=lambda blow: f"{blow.fault.name} at {blow.index}")
 def test_a_short_task_survives_a_pair_of_faults(first, second):
-    pairs.play(*RUN, first, second)
+    pairs.strike(PLAY, first, second)

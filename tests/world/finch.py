@@ -89,6 +89,11 @@ class Finch:
     def statuses(self):
         return [event["status"] for event in {event["sequence"]: event for event in self.taken}.values()]
 
+    def questions(self):
+        """The ID of each question, as often as it was asked."""
+        reports = {each["sequence"]: each for each in self.callbacks + self.snapshots}
+        return [each["id"] for _, report in sorted(reports.items()) for each in report.get("questions", [])]
+
     def verify(self):
         """What must hold of every task, whatever went wrong."""
         for task_id in {each["merchant_task_id"] for each in self.callbacks + self.snapshots}:

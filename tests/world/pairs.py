@@ -46,10 +46,15 @@ def _short_task(world, tone):
     world.agent = Agent()
     world.agent.task(lambda task: f"{story.step(task, 'draft', 4)} {tone(task)}")
     task_id = world.start()
+
+    def answer():
+        assert world.answer(task_id, "formal").status == 202
+
+    sweep.when_asked(world, task_id, answer)
     while (status := world.record(task_id).status) not in TERMINAL:
         assert world.machine.live, "the task is left with no execution"
         if status == "input_required":
-            assert world.answer(task_id, "formal").status == 202
+            answer()
         world.run(sweep.POLL_SECONDS)
     ending = world.ending(task_id)
     assert ending["status"] == "completed", world.record(task_id).cause
@@ -58,17 +63,17 @@ def _short_task(world, tone):
     return story
 
 
-def play(story, wire, eager, *blows):
+def strike(play, *blows):
     """Checks the guarantees. Returns every blow that could have come after the last of these."""
-    with Insistent(wire=wire, eager=eager) as world:
+    with play.world(Insistent) as world:
         struck = [world.fail(lambda _, at=at: len(world.calls) == at + 1, fault) for fault, at in blows]
         try:
-            told = story(world)
+            told = play.story(world)
             assert all(struck), "the run never reached this call"
             assert not [crash for crash in world.crashes if not isinstance(crash, Died | Unavailable)]
             sweep.check_repeats(world, told)
         except AssertionError as error:
-            error.add_note(f"{story.__name__} on {wire}: {blows}, at {struck}, in {world.calls}")
+            error.add_note(f"{play}: {blows}, at {struck}, in {world.calls}")
             raise
     first = blows[-1].index + 1 if blows else 0
     return [
@@ -80,17 +85,16 @@ def play(story, wire, eager, *blows):
 
 
 @cache
-def following(*run):
-    return play(*run)
+def following(play, *blows):
+    return strike(play, *blows)
 
 
-def sample(story, wire, eager, seed, count):
+def sample(play, seed, count):
     """Each first fault is in ten pairs, since it takes a run to learn which calls follow it."""
-    dice, run = random.Random(f"{story.__name__} {wire} {seed}"), (story, wire, eager)
-    pairs = set()
+    dice, pairs = random.Random(f"{play} {seed}"), set()
     while len(pairs) < count:
-        first = dice.choice(following(*run))
-        later = following(*run, first)
+        first = dice.choice(following(play))
+        later = following(play, first)
         near = [blow for blow in later if blow.index <= first.index + NEAR]
         for blows in (near, later):
             wanted = min(5, len(blows), count - len(pairs))

@@ -68,7 +68,11 @@ class Loader(AgentProcess):
 
     def run(self, job, until, ports=None):
         now = self._world.clock.now
-        remote = Remote(lambda name, arguments: pickle.loads(pickle.dumps(ports.serve(name, arguments))), now, self._world.pace)
+        remote = Remote(
+            lambda name, arguments: pickle.loads(pickle.dumps(ports.serve(name, arguments))),
+            now,
+            self._world.pace,
+        )
         return limited(until - now(), lambda: perform(self._agent, job, remote))
 
 

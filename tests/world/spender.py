@@ -17,16 +17,22 @@ class Spender:
     """Each result is new and goes into the next request, so a second one makes a replay diverge."""
 
     def __init__(self, world, question):
-        self.world, self.question = world, question
-        self.runs = Counter()  # by each try of a tool, and each prompt that was paid for
-        self.repeated = []  # what ran again though it was saved
+        # A tool's `self` counts by its public attributes, and here all the runs share one that changes.
+        self._world, self._question = world, question
+        self._runs = Counter()  # by each try of a tool, and each prompt that was paid for
+        self._repeated = []  # what ran again though it was saved
         world.agent = Agent(prices=PRICES)
         world.agent.task(autosave=True, budget=BUDGET)(self.spend)
 
+    @property
+    def runs(self):
+        return self._runs
+
     @contextmanager
     def model(self):
-        """Its first reply is a 429 that pauses the task, and its second a 500 that is retried at once."""
-        with standing_in(Model().fails(429, retry_after=30).fails(500).answers(self._reply)):
+        """Its first reply is a 429 that the task must wait out, and its second a 500 that is retried at once."""
+        seconds = 2 if self._world.settings.wait_seconds else 30  # each second in place makes a call
+        with standing_in(Model().fails(429, retry_after=seconds).fails(500).answers(self._reply)):
             yield
 
     def spend(self, task):
@@ -36,7 +42,7 @@ class Spender:
             self.visa()
         except LookupError as error:
             said += str(error)
-        said = ask(f"2: {said} {self.question(task)}")
+        said = ask(f"2: {said} {self._question(task)}")
         said += self.book()
         for number in range(3, 9):
             said = ask(f"{number}: {said}")
@@ -62,14 +68,14 @@ class Spender:
 
     def verify(self, ending, deaths):
         """A death may repeat the one piece of work that it interrupted, but never the purchase."""
-        assert not self.repeated
+        assert not self._repeated
         assert not self._rows("diverged:")
-        assert self.runs["book"] <= 1
-        assert self.runs.total() - len(self.runs) <= deaths, self.runs
+        assert self._runs["book"] <= 1
+        assert self._runs.total() - len(self._runs) <= deaths, self._runs
         paid = [row for row in self._rows("model:") if row["state"] == "done"]
         assert len(paid) <= CALLS
         if ending.get("error", {}).get("code") == "over_budget":
-            assert (len(paid), self.runs["book"], self._row("fare")["tries"]) == (CALLS, 1, 2)
+            assert (len(paid), self._runs["book"], self._row("fare")["tries"]) == (CALLS, 1, 2)
             assert round(sum(row["usd"] for row in paid), 6) == BUDGET
 
     def _reply(self, request):
@@ -79,11 +85,11 @@ class Spender:
         return os.urandom(4).hex()
 
     def _ran(self, what, row):
-        self.runs[what] += 1
-        self.repeated += [what] * (row.get("state") in ("done", "failed"))
+        self._runs[what] += 1
+        self._repeated += [what] * (row.get("state") in ("done", "failed"))
 
     def _rows(self, part):
-        rows = (item for item in self.world.items() if "facts" in item)
+        rows = (item for item in self._world.items() if "facts" in item)
         return [json.loads(row["facts"]) for row in rows if part.encode() in row["name"]]
 
     def _row(self, tool):

@@ -2,7 +2,9 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 from finch_agent import Agent, ask_buyer
 from finch_agent.storage.aws import Unavailable
@@ -12,6 +14,22 @@ from tests.world.spender import Spender
 
 LARGE = 20_000  # goes through S3
 POLL_SECONDS = 30
+IN_PLACE = 600
+
+
+class Play(NamedTuple):
+    """A story, and the world that it is told in."""
+
+    story: Callable
+    wire: str = "finch_v2"
+    eager: bool = False
+    wait_seconds: int = 0
+
+    def __str__(self):
+        return f"{self.story.__name__}-{self.wire}-{'in_place' if self.wait_seconds else 'pausing'}"
+
+    def world(self, kind=World):
+        return kind(wire=self.wire, eager=self.eager, wait_seconds=self.wait_seconds)
 
 
 class Story:
@@ -58,6 +76,11 @@ class Story:
         return f"{outline} {tone} {notes}"
 
 
+def when_asked(world, task_id, act):
+    """The buyer acts at the first tick of a wait in place, so that it adds few calls to a story."""
+    world.meanwhile = lambda: world.record(task_id).status == "input_required" and act()
+
+
 def deaths_of(world, function):
     return sum(process.dead for process in world.processes if process.function == function)
 
@@ -96,21 +119,25 @@ def task(world):
     assert (accepted.status, accepted.signed) == (202, True)
     task_id = accepted.json["merchant_task_id"]
     answers = {"tone": text("formal"), "notes": [finch.file(b"shorter")]}
-    while True:
-        world.run(POLL_SECONDS)
+
+    def look():
+        """If an answer is refused, the buyer sees that its question is still open."""
         snapshot = world.poll(task_id).json
-        if snapshot.get("status") in TERMINAL:
-            break
-        for question in snapshot.get(
-            "questions", []
-        ):  # if an answer is refused, the buyer sees it is still open
+        for question in snapshot.get("questions", []):
             assert world.answer(task_id, answers[question["id"]]).status in (202, 502, 503)
+        return snapshot.get("status")
+
+    when_asked(world, task_id, look)
+    world.run(POLL_SECONDS)
+    while look() not in TERMINAL:
+        world.run(POLL_SECONDS)
     assert story.dispatch(order).json == accepted.json
     ending = world.ending(task_id)
     assert ending["status"] == "completed", world.record(task_id).cause
     assert ending["message"]["content"] == text(f"{story.returned['outline']} formal shorter")
     assert len(ending["artifacts"]) == 1
     assert len(world.machine.executions) == 1
+    assert world.finch.questions() == ["tone", "notes"]
     return story
 
 
@@ -141,9 +168,12 @@ def spending(world):
     story = Spender(world, lambda _: ask_buyer("Which class?"))
     with story.model():
         task_id = world.start()
+        answers = []
+        when_asked(world, task_id, lambda: answers.append(world.answer(task_id, "economy").status))
         world.run(until=lambda: world.record(task_id).status not in ("queued", "working"))
-        assert world.answer(task_id, "economy").status == 202
+        world.meanwhile()
         ending = world.ending(task_id)
+    assert answers == [202]
     deaths = deaths_of(world, "worker")
     assert ending["error"]["code"] in ("over_budget", *["step_in_doubt"] * deaths), world.record(
         task_id
@@ -153,8 +183,11 @@ def spending(world):
 
 
 # Each on its own wire, and with callbacks either cutting in on the worker or waiting for it.
-SWEEPS = [(story, wire, wire == "finch_v2") for story in (turn, task) for wire in ("finch_v2", "agenton_v0")]
-SWEEPS += [(spending, "finch_v2", False)]
+SWEEPS = [
+    Play(story, wire, wire == "finch_v2") for story in (turn, task) for wire in ("finch_v2", "agenton_v0")
+]
+SWEEPS += [Play(spending)]
+SWEEPS += [play._replace(wait_seconds=IN_PLACE) for play in SWEEPS if play.story is not turn]
 
 
 def can_strike(fault, call):
@@ -164,31 +197,32 @@ def can_strike(fault, call):
 
 
 @cache
-def clean_calls(story, wire, eager):
-    with World(wire=wire, eager=eager) as world:
-        story(world)
+def clean_calls(play):
+    with play.world() as world:
+        play.story(world)
     return tuple(world.calls)
 
 
-def fault_points(story, wire, eager, fault):
+def fault_points(play, fault):
     """The places, in a clean run, of the calls that this fault can strike."""
-    calls = clean_calls(story, wire, eager)
+    calls = clean_calls(play)
     points = [index for index, call in enumerate(calls) if can_strike(fault, call)]
     # The other functions do for `spending` just what they do for `task`.
-    return [index for index in points if story is not spending or calls[index].function == "worker"]
+    return [index for index in points if play.story is not spending or calls[index].function == "worker"]
 
 
 OUTAGE_SECONDS = (1, 60, 300)
-OUTAGES = [(story, "finch_v2", False) for story in (long_step, task, spending)]
+OUTAGES = [Play(story) for story in (long_step, task, spending)]
+OUTAGES += [Play(story, wait_seconds=IN_PLACE) for story in (task, spending)]
 
 
-def outage_points(story, wire, eager):
-    return [index for index, call in enumerate(clean_calls(story, wire, eager)) if call.function == "worker"]
+def outage_points(play):
+    return [index for index, call in enumerate(clean_calls(play)) if call.function == "worker"]
 
 
-def black_out(story, wire, eager, seconds, index):
+def black_out(play, seconds, index):
     """From this call of the worker's, its service is down for so long. No worker dies, so no step repeats."""
-    with World(wire=wire, eager=eager) as world:
+    with play.world() as world:
         began = []
 
         def is_down(call):
@@ -198,18 +232,18 @@ def black_out(story, wire, eager, seconds, index):
 
         struck = world.fail(is_down, Fault.ERROR, times=10**6)
         try:
-            assert set(story(world).runs.values()) == {1}
+            assert set(play.story(world).runs.values()) == {1}
             assert struck, "the run never reached this call"
         except AssertionError as error:
             error.add_note(f"down for {seconds} s from call {index}, {struck[:1]}")
             raise
 
 
-def strike(story, wire, eager, fault, index):
-    with World(wire=wire, eager=eager) as world:
+def strike(play, fault, index):
+    with play.world() as world:
         struck = world.fail(lambda _: len(world.calls) == index + 1, fault)
         try:
-            check_repeats(world, story(world))
+            check_repeats(world, play.story(world))
             assert struck, "the run never reached this call"
             unexpected = [crash for crash in world.crashes if not isinstance(crash, Died | Unavailable)]
             assert not unexpected
