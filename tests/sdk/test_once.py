@@ -64,6 +64,31 @@ def test_after_an_error_the_same_call_is_refused_and_after_a_timeout_every_call(
     assert (ran, result.error and result.error.code) == (booked, None if booked[1:] else "step_in_doubt")
 
 
+def pay(payments, dollars):
+    payments.append(dollars)
+    raise LookupError
+
+
+def test_a_step_that_failed_is_the_same_call_under_another_name(finch, agent):
+    payments = Payments()
+
+    @agent.task
+    def job(task):
+        for name, dollars in {"deposit": 5, "rest": 9, "rest again": 9}.items():
+            with suppress(LookupError):
+                task.step(name, pay, payments, dollars, once=True)
+
+    assert (finch.task("go").error.code, payments._made) == ("step_in_doubt", [5, 9])
+
+
+class Payments:
+    def __init__(self):
+        self.account, self._made = "shop", []
+
+    def append(self, dollars):
+        self._made.append(dollars)
+
+
 def test_a_replay_raises_a_once_calls_error_again_and_goes_on(finch, agent, ran, once):
     def book(hotel: str) -> None:
         ran.append(hotel)

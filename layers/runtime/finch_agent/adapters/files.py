@@ -1,8 +1,8 @@
 """Files for the buyer.
 
-`attach` only stores a file's bytes, so a later one of that name can replace it. Once the handler has returned,
-its reply and its files are settled together in one row, and then uploaded. A replaced worker may still be
-uploading, and this way both send the same bytes, and whoever finishes gives the reply that describes them.
+`attach` only stores a file's bytes, so a later one of that name can replace it. When the handler returns, its
+reply and its files are settled together in one row, and then uploaded. A replaced worker may still be
+uploading. This way both send the same bytes, and whoever finishes gives the reply that describes them.
 """
 
 import hashlib
@@ -74,30 +74,21 @@ class Files:
     def deliver(self, reply: Document | None) -> Document:
         """Settle a reply that has `artifacts`, unless one is settled already. Returns the one that stands."""
         run, tried_before = self._run, self.is_settled or bool(self._pinned)
-        settling = Call(
-            Kind.REPLY, "the reply", REPLY, lambda: reply, Values("the reply"), fenced=True, needs=0
-        )
+        settling = Call(Kind.REPLY, "reply", REPLY, lambda: reply, Values("reply"), fenced=True, needs=0)
         settled: Document = perform(run, settling)
         slots = {slot.slot_id: slot for slot in self._dispatch.slots}
         for name, fields in settled["artifacts"].items():
             artifact = Artifact(*fields)
-            upload = partial(self._upload, slots[artifact.slot_id], artifact, tried_before)
+            upload = partial(run.host.upload, slots[artifact.slot_id], artifact, tried_before)
             perform(run, Call(Kind.FILE, name, f"file:{name}", upload, artifact=artifact, needs=0))
         return settled
 
-    def _upload(self, *arguments: object) -> None:
-        with self._run.noting():
-            self._run.host.upload(*arguments)  # type: ignore[arg-type]
-
     def _place(self, files: Iterable[Attached]) -> dict[str, Artifact]:
         placed, outputs, now = dict(self._pinned), self._dispatch.outputs, self._run.host.now()
-        for name, sha256, size, media_type in {
-            each.name: each for each in files if each.name not in placed
-        }.values():
-            taken = list(placed.values())
-            free = [
-                slot for slot in self._dispatch.slots if all(slot.slot_id != each.slot_id for each in taken)
-            ]
+        latest = {each.name: each for each in files if each.name not in placed}
+        for name, sha256, size, media_type in latest.values():
+            taken, used = list(placed.values()), {each.slot_id for each in placed.values()}
+            free = [slot for slot in self._dispatch.slots if slot.slot_id not in used]
             try:
                 check_file(outputs, taken, name, media_type, size)
                 slot = choose_slot(free, name, media_type, size, now)

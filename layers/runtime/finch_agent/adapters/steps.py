@@ -3,15 +3,16 @@
 import inspect
 import json
 import math
-from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from finch_agent.durable.branches import here
-from finch_agent.durable.call import Call, Nothing
+from finch_agent.durable.call import Call, Codec
 from finch_agent.durable.codecs.classes import name_of
 from finch_agent.durable.codecs.values import Values, declared
 from finch_agent.durable.divergence import diverged
+from finch_agent.durable.identity import Reader
 from finch_agent.durable.outcomes import Asked, failed
 from finch_agent.durable.row import Kind, Row
 from finch_agent.durable.run import Run
@@ -25,6 +26,8 @@ def step(args: tuple[Any, ...], kwargs: dict[str, Any], returns: Any, once: bool
     call.effect, call.retries, call.needs = bool(once), check_retries(retries, once), STEP_SECONDS
     # A `once` step's error keeps what JSON cannot, such as a response, for as long as its run lasts.
     call.keeps_errors, call.raises_copy = bool(once or retries), not once
+    if once:
+        call.tool, call.content = _identity(call.work, call.key)
     return call
 
 
@@ -45,13 +48,12 @@ def question(run: Run, questions: dict[str, str], timeout: object) -> Call:
     """Its result is the answer's content parts, or None if the question timed out."""
     # The key is stored as text, which cannot hold a lone surrogate.
     name = ", ".join(sorted(questions)).encode(errors="backslashreplace").decode()
-    asked = Asked(
-        questions, f"question:{name}", None if timeout is None else read_seconds(timeout, "timeout")
-    )
+    seconds = None if timeout is None else read_seconds(timeout, "timeout")
+    asked = Asked(questions, f"question:{name}", seconds)
     return Call(Kind.QUESTION, name, asked.name, codec=_Answer(run, asked), asks=asked, costly=True, needs=0)
 
 
-class _Answer(Nothing):
+class _Answer(Codec):
     def __init__(self, run: Run, asked: Asked) -> None:
         self._run, self._questions = run, asked.questions
 
@@ -90,15 +92,19 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any], called: str, returns: 
     name = check_name(args[0] if args else kwargs.pop("name", None), "A step's name")
     function = args[1] if len(args) > 1 else kwargs.pop(called, None)
     if not callable(function):
-        raise Misuse(
-            f"The step {name!r} needs a function and its arguments: (name, fn, x), not (name, fn(x))."
-        )
+        raise Misuse(f"The step {name!r} needs a function: write (name, fn, x), not (name, fn(x)).")
     work, key = partial(function, *args[2:], **kwargs), f"step:{name}"
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    codec = Values(name, declared(returns))
-    return Call(Kind.STEP, name, key, work, codec, is_async, tool=_tool(work.func), content=key)
+    return Call(Kind.STEP, name, key, work, Values(name, declared(returns)), is_async)
 
 
-def _tool(function: Callable[..., Any]) -> str:
-    name = name_of(function if hasattr(function, "__qualname__") else type(function))
-    return f"{name}:{function.__code__.co_firstlineno}" if name.endswith("<lambda>") else name
+def _identity(work: Any, key: str) -> tuple[str, str]:
+    """An effect's function, and what makes another step the same call: its arguments, or else its name."""
+    tool = name_of(work.func if hasattr(work.func, "__qualname__") else type(work.func))
+    if tool.endswith("<lambda>"):
+        return f"{tool}:{work.func.__code__.co_firstlineno}", key
+    with suppress(Exception):
+        if not getattr(work.func, "__closure__", None):
+            given = {"self": getattr(work.func, "__self__", work.func), "given": [work.args, work.keywords]}
+            return tool, f"{tool}:{Reader({}, '').digests(given, ())[0]}"
+    return tool, key

@@ -48,10 +48,8 @@ class Tool:
         if not call.saved:  # in a turn or a Direct API call
             return call
         given = self._signature.bind(*arguments, **keywords).arguments
-        call.tool, call.codec = (
-            f"{function.__module__}.{function.__qualname__}",
-            values.Values(name, self._returns),
-        )
+        call.tool = f"{function.__module__}.{function.__qualname__}"
+        call.codec = values.Values(name, self._returns)
         call.counted, call.effect, call.arguments = True, self._once, identity.shown(given)
 
         def keys(earlier: bool) -> list[str]:

@@ -32,11 +32,7 @@ async def perform_async(run: Run, driver: "Driver", begun: Awaitable[Any] | None
             begun = None
     except asyncio.CancelledError:
         is_ours = isinstance(run.stop, Ended) or (driver.attempt and driver.attempt.interrupted)
-        if (
-            is_ours
-            and driver.call.saved
-            and not (driver.cleaning or ((step := here().step) and step.sheltered))
-        ):
+        if is_ours and driver.call.saved and not (driver.cleaning or here().sheltered):
             await landing(run)  # a branch that has ordered something hears first, with its result in hand
             run.halt(Ended())
         raise

@@ -84,6 +84,10 @@ class Branch:
         return next((each for each in self.tries() if each.working), None)
 
     @property
+    def sheltered(self) -> bool:
+        return any(each.working and each.row.effect for each in self.tries())
+
+    @property
     def within(self) -> tuple[str, ...]:
         return tuple(each.row.key for each in self.tries() if each.working)[::-1]
 
@@ -175,9 +179,7 @@ def hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _carry(branch: Branch, pooled: bool, job: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    _thread.job = (
-        branch if pooled else None
-    )  # a thread that runs other people's contexts is in their branches
+    _thread.job = branch if pooled else None  # a plain thread may run contexts that it is handed
     try:
         with standing(branch):
             return job(*arguments, **keywords)

@@ -2,31 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from finch_agent.durable.outcomes import Asked
 from finch_agent.durable.row import Kind, Row, Usage
 from finch_agent.protocol.artifacts import Artifact
 
 CALL_SECONDS = 5 * 60
-
-
-class Codec(Protocol):
-    def dump(self, value: Any) -> tuple[str, bytes]:
-        """The encoding's name, and the bytes. Raises Misuse for what cannot be saved."""
-
-    def load(self, row: Row, data: bytes) -> Any:
-        """What the caller gets, in the first run as in a replay."""
-
-
-class Nothing:
-    """For work that has no result."""
-
-    def dump(self, value: Any) -> tuple[str, bytes]:
-        return "", b""
-
-    def load(self, row: Row, data: bytes) -> Any:
-        return None
 
 
 class Result(NamedTuple):
@@ -41,13 +23,24 @@ class Result(NamedTuple):
     usage: Usage | None = None  # of all its tries so far
 
 
+class Codec:
+    """This one is for work that has no result."""
+
+    def dump(self, result: Result) -> tuple[str, bytes]:
+        """The encoding's name, and the bytes. Raises Misuse for what cannot be saved."""
+        return "", b""
+
+    def load(self, row: Row, data: bytes) -> Any:
+        """What the caller gets, in the first run as in a replay."""
+
+
 @dataclass
 class Call:
     kind: Kind
     name: str
     key: str
     work: Callable[[], Any] = lambda: None
-    codec: Codec = field(default_factory=Nothing)
+    codec: Codec = field(default_factory=Codec)
     is_async: bool = False
 
     # Identity
@@ -75,17 +68,12 @@ class Call:
     asks: Asked | None = None  # its result is the buyer's answer
 
     artifact: Artifact | None = None
-    admit: Callable[[], None] = lambda: None  # before each try
+    admit: Callable[[Row], None] = lambda _: None  # before each try
     judge: Callable[[Any, Row], Result] = lambda value, _: Result(value)
-    explain: Callable[[list[Row]], tuple[str, str, str]] | None = None  # where, before, now
+    explain: Callable[[list[Row]], tuple[str, str, str] | None] = lambda _: None  # where, before, now
     written: Callable[[Row], None] = lambda _: None
 
     @property
     def is_wait(self) -> bool:
         """The handler means to stand still until it is over."""
         return (self.every, self.lasts, self.asks) != (None, None, None)
-
-    def marks(self) -> dict[str, Any]:
-        """What its row says of it."""
-        shown = {"arguments": self.arguments, "artifact": self.artifact}
-        return shown | ({"effect": True, "tool": self.tool, "content": self.content} if self.effect else {})

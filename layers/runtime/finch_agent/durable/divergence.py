@@ -1,10 +1,10 @@
 """The one test of whether a replay has gone another way than the runs before it.
 
-The sign is a new call while an effect, an answer or a model call is still unreached: *left behind*. A new read
-is harmless then. A new model call or question costs something, so it leaves a mark, and three marks are the
-limit. A new effect could be the second half of a double purchase, so it is not made. In each case a parallel
-branch may yet be on its way to those rows. So the call first waits while the replay moves, and a mark is
-withdrawn once its rows are reached. It is written first, so that a task which also crashes runs out of marks.
+The sign is a new call while an effect, an answer or a model call is still unreached. A new read is harmless
+then. A new model call or question costs something, so it leaves a mark first, and three are the limit. A new
+effect could be the second half of a double purchase, so it is not made. But a parallel branch may be on its
+way to those rows. So a call that would be refused waits while the replay moves, and a mark is withdrawn once
+its rows are reached.
 
 A read that is passed over proves nothing, since a cache may have served it. Nor does a model call, if its
 branch goes on to a later row before anything new has happened.
@@ -45,13 +45,10 @@ def diverged(why: str) -> Fail:
 def catching_up(ledger: Ledger, awaited: Callable[[], list[Row]], seconds: float) -> Iterator[float]:
     """Seconds to sleep, until no row is awaited or the replay stands still. The sleeps are counted and not
     timed, so that a handler which blocks its loop loses none. A row gets twice the time that led up to it."""
-    slept, reached = 0.0, 0
+    slept, ahead = 0.0, 0
     while (rows := awaited()) and not is_alone() and slept < seconds + 2 * max(row.lead for row in rows):
         yield GLANCE_SECONDS
-        slept, reached = (
-            slept + GLANCE_SECONDS if reached == len(ledger.unreached) else 0,
-            len(ledger.unreached),
-        )
+        slept, ahead = (slept + GLANCE_SECONDS) * (ahead == len(ledger.unreached)), len(ledger.unreached)
 
 
 def refusal(call: Call, left: Row) -> Fail:
@@ -104,7 +101,7 @@ class Divergence:
         with self._ledger.lock:
             if not call.costly or not (rows := self._unmarked(call, within)):
                 return
-            where, before, now = call.explain(rows) if call.explain else (call.kind, rows[0].name, call.name)
+            where, before, now = call.explain(rows) or (f"a new {call.kind}", rows[0].name, call.name)
             keys = sorted(row.key for row in rows)
             value = encode({"unreached": keys, "where": where, "before": before, "now": now})
             name = "a question" if call.asks else "a model request"

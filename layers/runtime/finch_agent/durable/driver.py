@@ -27,6 +27,7 @@ from finch_agent.events import Event
 ERROR = "error"  # the encoding of a saved exception
 RESUMED = (Kind.STEP, Kind.TOOL, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
 NARRATED = (Kind.STEP, Kind.TOOL)  # the others have a log line of their own, or need none
+ENDED = ("state", "started_at", "seconds", "tries", "error")
 
 
 def perform(run: Run, call: Call) -> Any:
@@ -104,6 +105,7 @@ class Driver:
                 yield from self._hold(blocking)
                 if not call.asks:
                     return self._begin()
+                run.divergence.mark(call, ())
                 self.row, self._stored = (yield from Wait(run, call, self.row).last(blocking)), True
                 run.ledger.put(self.row)
         return None
@@ -136,10 +138,7 @@ class Driver:
         self.row, self._result, self.is_over = row, result, move is not Move.WAIT and not row.until
         run.busy |= self.is_over and isinstance(result.error, Busy)
         if is_news and call.saved and call.kind in NARRATED:
-            shown = {
-                name: getattr(row, name) for name in ("state", "started_at", "seconds", "tries", "error")
-            }
-            inform(Event.STEP_ENDED, step=row.key, **shown)
+            inform(Event.STEP_ENDED, step=row.key, **{name: getattr(row, name) for name in ENDED})
         if is_news and (call.saved or row.usage):
             self._write(row)
         self.land()
@@ -228,26 +227,24 @@ class Driver:
             run.halt(failed(divergence.refusal(call, rows[0])))
         if not within and rules.hands_over(call, run.times()):
             run.halt(Paused(run.host.now()))
-        call.admit()
-        run.divergence.mark(call, within)
 
     def _begin(self) -> None:
         run, call, row, now = self._run, self.call, self.row, self._run.host.now()
         tries = None if call.is_wait or call.passive else (row.tries or 0) + 1
-        row = row._replace(started_at=row.started_at or now, tries=tries, **call.marks())
+        row = row._replace(started_at=row.started_at or now, tries=tries, artifact=call.artifact)
+        row = row._replace(effect=True, tool=call.tool, content=call.content) if call.effect else row
         if call.saved and run.durable and not self._stored:
             lead = now - self._branch.saved_at
             row = row._replace(begun=next(run.ledger.numbers), lead=round(lead) if lead > 1 else 0)
-        self.row = row
-        if not call.saved:
-            call.admit()
+        self.row = row = row._replace(arguments=call.arguments)
+        call.admit(row)
         if not call.saved or call.passive:
             return
         with run.strictly():
             run.ledger.make_room(row.key)
+        run.divergence.mark(call, row.within)
         run.rewind(row.key)
-        step = self._branch.step
-        self.attempt = Try(row, self._branch, call.effect or bool(step and step.sheltered))
+        self.attempt = Try(row, self._branch, call.effect or self._branch.sheltered)
         self.inside = Branch(inside=self.attempt, cleaning=self.cleaning, saved_at=now)
         run.begin(self.attempt)
         # Only now, so that a pause or a failed try in another thread either stops this or waits for it.
@@ -256,9 +253,8 @@ class Driver:
         if call.effect:
             self._start_effect()
         if call.kind in NARRATED and not (call.every and self._stored):
-            inform(
-                Event.STEP_STARTED, step=row.key, kind=row.kind, name=row.name, tries=tries, within=row.within
-            )
+            shown = {"kind": row.kind, "label": row.name, "tries": tries, "within": row.within}
+            inform(Event.STEP_STARTED, step=row.key, **shown)
 
     def _start_effect(self) -> None:
         run, branch = self._run, self._branch
@@ -278,12 +274,11 @@ class Driver:
             if row.finished and self.call.saved:
                 encoding, value = ERROR, raised.dump(result.error)
         elif result.usage or (row.finished and self.call.saved):
-            encoding, value = self.call.codec.dump(result.value)
+            encoding, value = self.call.codec.dump(result)
         if attempt and row.state is not State.WAITING:
             finish = next(self._run.ledger.numbers) if attempt.loop and row.finished else 0
-            row = row._replace(
-                files=tuple(attempt.files.values()), leaked=effects.leaked(attempt), finish=finish
-            )
+            files = tuple(attempt.files.values())
+            row = row._replace(files=files, leaked=effects.leaked(attempt), finish=finish)
         lost, usage = row.effect and result.lost, result.usage or row.usage
         return row._replace(encoding=encoding, value=value, error=error, lost=lost, usage=usage)
 

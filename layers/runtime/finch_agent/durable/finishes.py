@@ -1,7 +1,7 @@
 """Async calls come back one at a time, in the order in which they finished, in every run.
 
 A replay has all its saved results at once, so without this a race would go to whoever asks first. So a result
-waits for each call that had begun or finished before it to do so again. It then waits until the event loop has
+waits for each call that had begun or finished before it to do so again. Then it waits until the loop has
 nothing else to do, so that the handler has seen one result before there is another. A first run waits in the
 same way, or two calls that finish together could be a tie that the replay does not have.
 

@@ -7,20 +7,22 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from finch_agent.durable.outcomes import unwrapped
-from finch_agent.durable.run import Run
+from finch_agent.durable.ports import Host
+from finch_agent.durable.stopping import Stopping
 
 
-def call(function: Callable[..., Any], *arguments: object, run: Run | None = None) -> Any:
+def call(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         result = function(*arguments)
         if not inspect.isawaitable(result):
             return result
         from finch_agent.durable.loop import drive
 
-        return drive(result, run)
+        # A health check is in no run, and nothing stops it.
+        return drive(result, Stopping.active or Stopping(cast(Host, None), durable=False))
     except BaseExceptionGroup as group:
         error = unwrapped(group)
     raise error

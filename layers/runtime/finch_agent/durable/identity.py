@@ -17,7 +17,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from finch_agent.durable.codecs.classes import name_of
@@ -37,8 +37,10 @@ MAX_SHOWN, MAX_SHOWN_LENGTH = 6, 80
 Path = tuple[int, ...]  # the IDs of the values that one is inside
 
 
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+def digest(content: object, folder: str = "") -> str:
+    """`folder` is this run's own, which has another name in the next."""
+    text = json.dumps(content, sort_keys=True).replace(json.dumps(folder)[1:-1], "")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def bound(function: Any) -> dict[str, Any]:
@@ -68,8 +70,7 @@ class Reader:
     """With `earlier` it sees only what release 690d5f3 saw, so that the rows of that release are found."""
 
     def __init__(self, pins: dict[object, tuple[object, Any]], folder: str, earlier: bool = False) -> None:
-        self._pins, self._earlier = pins, earlier
-        self._folder = json.dumps(folder)[1:-1]  # this run's own, which has another name in the next
+        self._pins, self._earlier, self._hash = pins, earlier, partial(digest, folder=folder)
 
     def digests(self, arguments: Mapping[str, Any], within: tuple[str, ...]) -> tuple[str, str]:
         """Of the arguments alone, and with the steps that the call is inside."""
@@ -79,10 +80,6 @@ class Reader:
         }
         alone = self._hash(content)
         return alone, self._hash(content | {"in steps": self._content(within, ())}) if within else alone
-
-    def _hash(self, content: object) -> str:
-        text = json.dumps(content, sort_keys=True).replace(self._folder, "")
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def _content(self, value: Any, above: Path, holder: object = None) -> Any:
         if isinstance(value, Enum):
@@ -159,13 +156,8 @@ def _parts(value: Any) -> list[Any] | None:
         return [value.to_csv(), str(value.dtypes)]
     if hasattr(value, "__array__"):  # the bytes of an array of text are addresses
         array = value.__array__()
-        labels = [getattr(value, name, None) for name in ("columns", "name")]
-        return [
-            array.shape,
-            str(array.dtype),
-            array.tolist() if array.dtype.hasobject else array.tobytes(),
-            labels,
-        ]
+        items = array.tolist() if array.dtype.hasobject else array.tobytes()
+        return [array.shape, str(array.dtype), items, getattr(value, "columns", None)]
     if hasattr(value, "getpalette"):  # one of Pillow's images
         return [value.size, value.mode, value.getpalette(), value.tobytes()]
     if isinstance(value, io.IOBase):
@@ -177,11 +169,8 @@ def _parts(value: Any) -> list[Any] | None:
 
 def _public(value: object) -> list[tuple[str, Any]]:
     """Less what a cached property has put there, which depends on what has run."""
-    kind = type(value)
-    names = {
-        *getattr(value, "__dict__", ()),
-        *(name for each in kind.__mro__ for name in getattr(each, "__slots__", ())),
-    }
+    kind, names = type(value), set(getattr(value, "__dict__", ()))
+    names |= {name for each in kind.__mro__ for name in getattr(each, "__slots__", ())}
     held = [(name, getattr(value, name, None)) for name in sorted(names) if not name.startswith("_")]
     return [each for each in held if not isinstance(getattr(kind, each[0], None), cached_property)]
 

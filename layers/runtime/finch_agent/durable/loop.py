@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 from finch_agent.durable.branches import follow_asyncio
 from finch_agent.durable.outcomes import Ended, Pause, stop_for, unwrapped
-from finch_agent.durable.run import Run
-from finch_agent.durable.stopping import GLANCE_SECONDS
+from finch_agent.durable.stopping import GLANCE_SECONDS, Stopping
 from finch_agent.errors import Busy, Canceled
 
 T = TypeVar("T")
@@ -37,25 +36,21 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         loop.default_exception_handler(context)
 
 
-def drive(handler: Awaitable[T], run: Run | None) -> T:
+def drive(handler: Awaitable[T], run: Stopping) -> T:
     loop = _loop()
     follow_asyncio()
     # Not by create_task, which would make the handler a branch.
-    task = (
-        asyncio.Task(_settle(handler, run), loop=loop) if run else asyncio.ensure_future(handler, loop=loop)
-    )
+    task = asyncio.Task(_settle(handler, run), loop=loop)
     try:
-        if run:
-            run.cancel_handler = partial(loop.call_soon_threadsafe, task.cancel)
-            run.on_stop = partial(_on_stop, run, task)
+        run.cancel_handler = partial(loop.call_soon_threadsafe, task.cancel)
+        run.on_stop = partial(_on_stop, run, task)
         return loop.run_until_complete(task)
     finally:
-        if run:
-            run.cancel_handler = run.on_stop = None
+        run.cancel_handler = run.on_stop = None
         _drain(run)
 
 
-def _on_stop(run: Run, handler: asyncio.Future[Any]) -> None:
+def _on_stop(run: Stopping, handler: asyncio.Future[Any]) -> None:
     """A pause in a framework's background task may never reach the handler, which would wait for good."""
     loop = handler.get_loop()
 
@@ -71,28 +66,25 @@ def _on_stop(run: Run, handler: asyncio.Future[Any]) -> None:
         loop.call_soon_threadsafe(look, False)
 
 
-async def _settle(handler: Awaitable[T], run: Run) -> T:
+async def _settle(handler: Awaitable[T], run: Stopping) -> T:
     """When one branch pauses the task, the steps that other branches have begun finish and are saved."""
     try:
         return await _interruptible(handler, run)
-    except (Canceled, Exception, BaseExceptionGroup) as error:
+    except BaseException as error:
         if isinstance(meant := unwrapped(error), Busy) and (stop := stop_for(meant)):
             run.note(stop)
-        await landing(run)
-        raise
-    except BaseException:
-        if run.stop:
+        if run.stop or isinstance(error, Canceled | Exception | BaseExceptionGroup):
             await landing(run)
         raise
 
 
-async def landing(run: Run) -> None:
+async def landing(run: Stopping) -> None:
     while run.awaited:
         await asyncio.sleep(GLANCE_SECONDS)
 
 
 @types.coroutine
-def _interruptible(handler: Awaitable[T], run: Run) -> Generator[Any, Any, T]:
+def _interruptible(handler: Awaitable[T], run: Stopping) -> Generator[Any, Any, T]:
     """Awaits the handler. The cancel that the run sends reaches it as Canceled, wherever it is waiting."""
     steps = handler.__await__()
     resume: Callable[[], Any] = partial(steps.send, None)
@@ -119,10 +111,10 @@ def put_back(loop: Any, seconds: float) -> None:
         vars(loop)["time"] = lambda: type(loop).time(loop) - lost
 
 
-def _drain(run: Run | None) -> None:
+def _drain(run: Stopping) -> None:
     """What is left gets a cancel, and a moment for its `finally` blocks."""
     loop = _loop()
-    ends = loop.time() + (CLEAN_UP_DRAIN_SECONDS if run and run.told else DRAIN_SECONDS)
+    ends = loop.time() + (CLEAN_UP_DRAIN_SECONDS if run.told else DRAIN_SECONDS)
     try:
         while (tasks := asyncio.all_tasks(loop)) and loop.time() < ends:
             for task in tasks:

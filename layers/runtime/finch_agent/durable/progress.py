@@ -29,9 +29,8 @@ class Progress:
             self._percent = min(100, max(0, round(percent)))
         self._run.refuse_if_stopping()
         if not (self.late or self._run.replaying):
-            self._pending = replies.progress(
-                str(stage).strip()[:MAX_STAGE_LENGTH] or "Working", self._percent
-            )
+            stage = str(stage).strip()[:MAX_STAGE_LENGTH] or "Working"
+            self._pending = replies.progress(stage, self._percent)
             self.check(flush=self._run.host.now() - self._written_at >= WRITE_SECONDS)
 
     def check(self, flush: bool = True, every: float = LOOK_SECONDS) -> None:

@@ -1,7 +1,7 @@
 """A run's link to its journal: it reads the rows, writes new ones, and knows what a replay would skip."""
 
 from collections.abc import Coroutine, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from finch_agent.durable.branches import Branch, here
 from finch_agent.durable.divergence import Divergence
@@ -12,9 +12,6 @@ from finch_agent.durable.progress import Progress
 from finch_agent.durable.row import Attached, Kind, Row, State
 from finch_agent.durable.rules import Times
 from finch_agent.durable.stopping import Stopping
-
-if TYPE_CHECKING:
-    from finch_agent.durable.finishes import Finishes
 
 
 class Run(Stopping):
@@ -30,7 +27,7 @@ class Run(Stopping):
         self.errors: list[tuple[BaseException, str]] = []  # that calls have raised, with their keys
         self.unheard: set[str] = set()  # the keys of effects whose results nobody waited for
         self.sharing: set[str] = set()  # the names of calls that have changed branch
-        self.lines: dict[tuple[str, ...], Finishes] = {}
+        self.lines: dict[tuple[str, ...], Any] = {}  # by the steps around them: see finishes.py
         self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names
         self._ahead: set[str] = set()  # the handler's own rows that this run has yet to come to
         self._recent: list[str] = []  # what the last run to save anything finished, and this has yet to reach
@@ -56,10 +53,7 @@ class Run(Stopping):
     def rewind(self, key: str) -> None:
         """Another try of a step replays what the last one saved, just as it would after a crash."""
         if self.ledger.inside.get(key):
-            for error in [
-                error for error, each in self.errors if each == key
-            ]:  # in a loop of the agent's own
-                self.reopen(error)
+            self.reopen(*(error for error, each in self.errors if each == key))  # for the agent's own loop
             self.ledger.expect(self.ledger.inside[key])
             self.lines = {scope: line for scope, line in list(self.lines.items()) if key not in scope}
 
@@ -96,17 +90,15 @@ class Run(Stopping):
         """Inside a step, a file is part of the step's result."""
         (step.files if (step := here().step) else self.files).update({file.name: file for file in files})
 
-    def reopen(self, ending: BaseException) -> None:
+    def reopen(self, *endings: BaseException) -> None:
         """A saved error that leads to Busy or to a retry wants another try, and not that error for good."""
-        led_to_it = list(causes(ending))
+        led_to_it = [cause for ending in endings for cause in causes(ending)]
         for key in {key for error, key in self.errors if error in led_to_it}:
             self.unsettle(key)
 
     def unsettle(self, key: str) -> None:
         if (row := self.ledger.rows.get(key)) and row.state is State.FAILED:
-            self.write(
-                row._replace(state=State.RAISED if row.effect else State.WAITING, finish=0), fenced=True
-            )
+            self.write(row._replace(state=State.RAISED if row.effect else State.WAITING, finish=0), True)
 
     def _is_progress(self, row: Row) -> bool:
         """Only what a replay will reach. So this run must itself have reached what the last one saved, and

@@ -112,7 +112,7 @@ class Stopping:
 
     def refuse_if_ended(self) -> None:
         """Before anything new."""
-        if self.ended and not (((step := here().step) and step.sheltered) or self.cleaning):
+        if self.ended and not (here().sheltered or self.cleaning):
             self.halt(Ended())
 
     @contextmanager

@@ -1,7 +1,7 @@
 """A wait: in the live process if it can be, so that nothing is lost, and otherwise by pausing the task.
 
 Either way the handler must see the same. A replay has its answer at once, so nothing may happen *because* an
-answer was slow: if the handler goes on without one, the task pauses there, and the replay is the run that counts.
+answer was slow: if the handler goes on without one, the task pauses, and the replay is the run that counts.
 """
 
 import time
@@ -75,11 +75,8 @@ class Wait:
             return row.until
         since = (self.call.every and row.started_at) or now  # all the checks of a wait_for are one wait
         limit = min(since + run.host.wait_seconds, run.host.worker_ends_at - LEAVING_SECONDS)
-        if (
-            limit <= now
-            or row.until > limit
-            or any(each.loop is blocked_loop for each in list(run.tries) if each.loop)
-        ):
+        holds_up_others = blocked_loop and any(each.loop is blocked_loop for each in list(run.tries))
+        if limit <= now or row.until > limit or holds_up_others:
             run.halt(self.stop)
         return limit if self.call.asks else row.until
 

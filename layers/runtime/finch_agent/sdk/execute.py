@@ -40,7 +40,7 @@ def run_turn(agent: Agent, dispatch: Dispatch, conversation: Conversation, host:
     run = Run(host, dispatch.deadline)
 
     def work() -> Outcome:
-        result = call(agent._handler(dispatch.mode, dispatch.offer_id), turn, run=run)
+        result = call(agent._handler(dispatch.mode, dispatch.offer_id), turn)
         run.refuse_if_stopping()
         return Asked(result.questions) if isinstance(result, Ask) else _completion(turn, dispatch, result)
 
@@ -67,7 +67,7 @@ def run_task(agent: Agent, dispatch: Dispatch, host: Host, cancel_at: str | None
             completed = _delivered(task, None)
             return Ended() if run.ended else completed
         try:
-            result = call(agent._handler(dispatch.mode, dispatch.offer_id), task, run=run)
+            result = call(agent._handler(dispatch.mode, dispatch.offer_id), task)
         except Busy as busy:
             run.reopen(busy)
             run.halt(stop_for(busy) or crashed(busy))

@@ -1,8 +1,8 @@
 """A call's rows, each an item beside its owner.
 
 Most are written by themselves, since transactions on the owner's item would cancel each other. So a replaced
-run may still write one. That does no harm: a finished row is never overwritten, and whoever comes second takes
-the first one's result. Only an effect must not start unless its run is the newest, so that is a transaction.
+run may still write one. That does no harm: a finished row is never overwritten, and whoever comes second
+takes the first one's result. But only the newest run may start an effect, so that write is a transaction.
 """
 
 import hashlib
@@ -40,9 +40,7 @@ class Journal:
     and returns the write that fails unless that run still holds the call.
     """
 
-    def __init__(
-        self, table: Table, owner: Record, prefix: str, fence: Callable[[bool, bool], Write]
-    ) -> None:
+    def __init__(self, table: Table, owner: Record, prefix: str, fence: Callable[..., Write]) -> None:
         self._table, self._owner, self._prefix, self._fence = table, owner, prefix, fence
 
     def read(self) -> list[Row]:
@@ -56,8 +54,8 @@ class Journal:
     def save(self, row: Row, fenced: bool = False, progress: bool = False, live: bool = False) -> Row | None:
         """Safe to repeat. Returns the finished row that was there first, if there was one.
 
-        If it is `fenced`, raises Conflict once another run has the call, or with `live` once the task has ended.
-        Then `progress` shows that the task is getting on, and an unfinished row reopens a finished one.
+        A `fenced` save raises Conflict once another run has the call, or with `live` once the task has ended.
+        With `progress` it shows that the task is getting on. If it is unfinished, it reopens a finished row.
         """
         replaces = fenced and not row.finished
         write = self.record(row).rewrite(None if replaces else RowRecord.finished.does_not_exist())

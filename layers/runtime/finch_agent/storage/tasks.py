@@ -76,11 +76,8 @@ class Tasks:
     def answer(self, task: TaskRecord, content: Stored | None) -> Write:
         """For a Change's `also`: the answer to the open question or, with no content, its timeout."""
         row = Row.read(str(task.question), {"state": "done", "timed_out": content is None, "run": task.fence})
-        return (
-            self.journal(task)
-            .record(row._replace(value=content or b"[]", question=task.latest.detail))
-            .rewrite()
-        )
+        row = row._replace(value=content or b"[]", question=task.latest.detail)
+        return self.journal(task).record(row).rewrite()
 
     def apply(self, task: TaskRecord, change: Change, now: float) -> tuple[TaskRecord, bool]:
         """Write a change if the task is still as it was read. Returns the task now, and whether we wrote."""

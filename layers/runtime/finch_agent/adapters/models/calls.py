@@ -3,8 +3,8 @@
 A reply is read whole before the agent sees any of it, even a stream. Only then can a broken one be tried
 again without the agent acting on half an answer, and only then is what the agent saw exactly what is saved.
 
-A saved call is known by its request. One that is only counted, as inside a step, is paid for whenever it runs,
-so its row has a random key.
+A saved call is known by its request. One that is only counted, as inside a step, is paid for whenever it
+runs, so its row has a random key.
 """
 
 import json
@@ -22,10 +22,8 @@ from finch_agent.adapters.models.meter import Meter, log_call
 from finch_agent.adapters.models.outages import Outages
 from finch_agent.adapters.models.verdicts import judge, retry_after
 from finch_agent.durable.branches import here
-from finch_agent.durable.call import Call, Result
-from finch_agent.durable.codecs import raised
-from finch_agent.durable.codecs.classes import name_of
-from finch_agent.durable.codecs.values import MAX_STEP_BYTES
+from finch_agent.durable.call import Call, Codec, Result
+from finch_agent.durable.codecs import classes, raised, values
 from finch_agent.durable.driver import perform
 from finch_agent.durable.notices import warn_once
 from finch_agent.durable.outcomes import Pause, failed
@@ -44,8 +42,7 @@ class Models:
     """What one run knows of its model calls."""
 
     def __init__(self, meter: Meter) -> None:
-        self.meter, self.run = meter, meter.run
-        self.recorder, self.outages = records.Recorder(), Outages()
+        self.meter, self.run, self.recorder, self.outages = meter, meter.run, records.Recorder(), Outages()
         self.down: set[prices.Seller] = set()  # given up on, and not heard from since
 
     @property
@@ -54,57 +51,56 @@ class Models:
         return self.meter.spending.autosave and not (here().step or here().stranded or self.run.cleaning)
 
 
-class ModelCall:
+class ModelCall(Codec):
     def __init__(self, models: Models, request: Request) -> None:
-        self._models, self._run, self._request = models, models.run, request
-        tier = request.body.get("service_tier")
+        self._models, self._run, self._request, self._saved = models, models.run, request, models.saving
+        tier, url = request.body.get("service_tier"), urlsplit(request.url)
         self._seller = prices.Seller(request.model, request.url, request.api.provider, tier and str(tier))
-        self._row: Row | None = None  # as this run has written it
-        self._latest: tuple[bytes, Reply] | None = None
-        self._sent_at: float | None = None  # of a try that is not yet judged
+        origin = f"{url.scheme}://{url.netloc}"
+        self._usage = Usage(None, request.model, request.api.name, origin, *self._seller[2:])
+        self._row: Row | None = None  # as this run has it: STARTED while the first try is out
+        self._dumped: tuple[bytes, Reply] | None = None
         self._unpriced: prices.Unpriced | None = None
 
-    def perform(self, send: Callable[[], Reply]) -> Reply:
+    def perform(self, send: Callable[[], Reply]) -> Any:
         with self._calling(send, is_async=False) as call:
-            reply: Reply = perform(self._run, call)
-        return reply
+            return perform(self._run, call)
 
-    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Any:
         with self._calling(send, is_async=True) as call:
-            reply: Reply = await perform(self._run, call)
-        return reply
+            return await perform(self._run, call)
 
-    def dump(self, reply: Reply) -> tuple[str, bytes]:
-        kept = reply
-        if len(reply.body) > MAX_STEP_BYTES:
-            if self._saved:
-                raise Misuse(
-                    "A model's reply is over the limit of 64 MiB. Call it in a step, and attach it there."
-                )
-            kept = reply._replace(body=b"")
+    def dump(self, result: Result) -> tuple[str, bytes]:
+        is_huge = len(result.value.body) > values.MAX_STEP_BYTES
+        if is_huge and self._saved:
+            raise Misuse("A model's reply is over 64 MiB. Call the model in a step, and attach it there.")
+        kept = result.value._replace(body=b"") if is_huge else result.value
         with self._run.ledger.lock:
-            self._latest = self._models.recorder.dump(self._request, kept, self._failed), reply
-        return "", self._latest[0]
+            self._dumped = self._models.recorder.dump(self._request, kept, bool(result.fault)), result.value
+        return "", self._dumped[0]
 
     def load(self, row: Row, data: bytes) -> Reply:
         self._pass(row)
-        if self._latest and self._latest[0] is data:  # with all its headers, and the client's own error
-            return self._latest[1]
+        if self._dumped and self._dumped[0] is data:  # with all its headers, and the client's own error
+            return self._dumped[1]
         kind = row.usage and row.usage.raised
         return records.load_reply(data)._replace(error=raised.of_class(kind, CUT_SHORT) if kind else None)
 
     @contextmanager
     def _calling(self, send: Callable[[], Any], is_async: bool) -> Iterator[Call]:
-        self._saved, request = self._models.saving, self._request
-        key = f"model:{request.digest}" if self._saved else f"paid:{os.urandom(8).hex()}"
-        call = Call(Kind.MODEL, request.model, key, send, self, is_async, saved=self._saved, retries=RETRIES)
-        call.counted, call.costly, call.cleans_up = self._saved, True, True
-        call.admit, call.judge, call.explain, call.written = (
-            self._admit,
-            self._judge,
+        def work() -> Any:
+            self._row = self._row or self._admitted._replace(state=State.STARTED)
+            return send()
+
+        key = f"model:{self._request.digest}" if self._saved else f"paid:{os.urandom(8).hex()}"
+        call = Call(Kind.MODEL, self._request.model, key, work, self, is_async, costly=True, cleans_up=True)
+        call.saved, call.counted, call.retries, call.explain = (
+            self._saved,
+            self._saved,
+            RETRIES,
             self._explain,
-            self._written,
         )
+        call.admit, call.judge, call.written = self._admit, self._judge, self._written
         token = SENDING.set(True)
         try:
             yield call
@@ -119,25 +115,20 @@ class ModelCall:
             raise
         finally:
             SENDING.reset(token)
-            if self._row and self._row.state is State.WAITING:  # stopped between tries
-                log_call(self._row)
-            elif self._sent_at and not self._row:  # nothing is known of its cost, so nothing is stored
-                seconds = round(self._run.host.now() - self._sent_at, 3)
-                cut = Row(
-                    key, Kind.MODEL, request.model, State.STARTED, here().within, started_at=self._sent_at
-                )
-                log_call(cut._replace(seconds=seconds, usage=self._usage()))
+            if (row := self._row) and not row.finished:  # it was stopped in a try, or between two
+                seconds = round(self._run.host.now() - (row.started_at or 0), 3)
+                log_call(row._replace(seconds=seconds, usage=row.usage or self._usage))
 
-    def _admit(self) -> None:
+    def _admit(self, row: Row) -> None:
         self._models.meter.check_budget()
         try:
             self._models.meter.price(self._seller, {})
         except prices.Unpriced as error:
             self._run.halt(failed(error))
-        self._sent_at = self._run.host.now()
+        self._admitted = row
 
     def _judge(self, reply: Reply, row: Row) -> Result:
-        request, verdict, earlier = self._request, judge(self._request, reply), row.usage or self._usage()
+        request, verdict, earlier = self._request, judge(self._request, reply), row.usage or self._usage
         reply = reply._replace(lost=(reply.lost or "connection") if verdict.cut_short else "")
         if verdict.estimated and not verdict.error and request.streamed:
             warn_once(
@@ -149,25 +140,23 @@ class ModelCall:
             usd = self._models.meter.price(self._seller, tokens)
         except prices.Unpriced as error:
             self._unpriced, usd = error, None
+        is_costly = reply.lost == "timeout" or (verdict.cut_short and reply.status > 0)
         usage = earlier._replace(
             usd=None if usd is None else (earlier.usd or 0) + usd,
             tokens=None if tokens is None else dict(Counter(earlier.tokens) + Counter(tokens)),
             estimated=earlier.estimated or verdict.estimated,
-            costly_tries=earlier.costly_tries
-            + (reply.lost == "timeout" or (verdict.cut_short and reply.status > 0)),
+            costly_tries=earlier.costly_tries + is_costly,
             transient=verdict.transient,
             # Only its class, since its text may have a URL with a key.
-            raised=name_of(type(reply.error)) if reply.lost and reply.error else "",
+            raised=classes.name_of(type(reply.error)) if reply.lost and reply.error else "",
         )
         if verdict.transient or reply.status == 429:  # the SDKs that heed this add no tries of their own
             reply = reply._replace(headers={**reply.headers, "x-should-retry": "false"})
         # One try is enough for a model that has just been given up on. The agent may have another.
         enough = usage.costly_tries >= MAX_COSTLY_TRIES or self._seller in self._models.down or self._unpriced
-        self._failed, self._sent_at = bool(verdict.error), None
-        wait = retry_after(reply) if verdict.transient else None
-        return Result(
-            reply, fault=verdict.error, hopeless=bool(enough or not verdict.transient), wait=wait, usage=usage
-        )
+        if enough or not verdict.transient:
+            return Result(reply, fault=verdict.error, hopeless=True, usage=usage)
+        return Result(reply, fault=verdict.error, wait=retry_after(reply), usage=usage)
 
     def _written(self, row: Row) -> None:
         self._row = row
@@ -186,22 +175,10 @@ class ModelCall:
         if self._unpriced:
             self._run.halt(failed(self._unpriced))
 
-    def _usage(self) -> Usage:
-        url, seller = urlsplit(self._seller.url), self._seller
-        origin = f"{url.scheme}://{url.netloc}"
-        return Usage(None, seller.model, self._request.api.name, origin, seller.provider, seller.tier)
-
-    def _explain(self, unreached: list[Row]) -> tuple[str, str, str]:
-        def value(key: str) -> bytes:
-            return self._run.load(self._run.ledger.rows[key].value)
-
-        calls = sorted(
-            (row for row in unreached if row.kind is Kind.MODEL), key=lambda row: row.started_at or 0
+    def _explain(self, unreached: list[Row]) -> tuple[str, str, str] | None:
+        run, calls = self._run, [row for row in unreached if row.kind is Kind.MODEL]
+        keys = [row.key for row in sorted(calls, key=lambda row: row.started_at or 0)[:COMPARED]]
+        earlier = (
+            records.load_request(lambda key: run.load(run.ledger.rows[key].value), each) for each in keys
         )
-        earlier = (records.load_request(value, row.key) for row in calls[:COMPARED])
-        left = f"the {unreached[0].kind} {unreached[0].name}"
-        return records.nearest_difference(earlier, json.loads(self._request.text)) or (
-            "request",
-            left,
-            "a new call",
-        )
+        return records.nearest_difference(earlier, json.loads(self._request.text))

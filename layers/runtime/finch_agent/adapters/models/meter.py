@@ -34,10 +34,8 @@ class Meter:
             for key in ["", *keys]:
                 for row in filter(None, map(ledger.rows.get, [key, *self._unreplayed.pop(key, ())])):
                     usd = _usd(row.usage) if row.usage else 0
-                    self._spent, self._counted[row.key] = (
-                        self._spent + usd - self._counted.get(row.key, 0),
-                        usd,
-                    )
+                    self._spent += usd - self._counted.get(row.key, 0)
+                    self._counted[row.key] = usd
             return round(self._spent, 9)
 
     @cached_property
@@ -86,10 +84,9 @@ def _usd(usage: Usage) -> float:
     """With no budget, a call is priced only when somebody asks."""
     if usage.usd is not None:
         return usage.usd
+    seller = prices.Seller(usage.model, usage.origin + "/", usage.provider, usage.tier)
     try:
-        return prices.published(
-            prices.Seller(usage.model, usage.origin + "/", usage.provider, usage.tier), usage.tokens
-        )
+        return prices.published(seller, usage.tokens)
     except prices.Unpriced as error:
         warn_once(f"`spent` leaves out a model call. {error}")
         return 0

@@ -122,10 +122,8 @@ def load_request(value_of: Callable[[str], bytes], name: str) -> Document:
 
 def nearest_difference(earlier: Iterable[Document], now: Document) -> tuple[str, str, str] | None:
     """Where a request first differs from the earlier one that is most like it, and the text there in each."""
-    found = min(
-        filter(None, (list(_differences(each, now, "request")) for each in earlier)), key=len, default=None
-    )
-    return found[0] if found else None
+    found = [differences for each in earlier if (differences := list(_differences(each, now, "request")))]
+    return min(found, key=len)[0] if found else None
 
 
 def _differences(old: Any, new: Any, where: str) -> Iterator[tuple[str, str, str]]:
@@ -148,9 +146,7 @@ def _slice(parts: list[Part], offset: int, length: int) -> list[Part]:
         size = len(part) if isinstance(part, str) else part[2]
         start, end = max(offset, 0), min(offset + length, size)
         if start < end:
-            taken.append(
-                part[start:end] if isinstance(part, str) else (part[0], part[1] + start, end - start)
-            )
+            taken += [part[start:end] if isinstance(part, str) else (part[0], part[1] + start, end - start)]
         offset -= size
     return taken
 

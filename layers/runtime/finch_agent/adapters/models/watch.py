@@ -35,15 +35,13 @@ def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> A
     meter.spending, meter.is_watching = spending, True
     outer, _models = _models, (models := Models(meter))
     try:
-        return call(handler, argument, run=run)
+        return call(handler, argument)
     except Busy as busy:
         run.busy = True
         run.wait_for_threads()
-        if not any(
-            error in causes(busy) for error, _ in run.errors if isinstance(error, Busy)
-        ):  # a step's own
-            for key in models.outages.meant():
-                run.unsettle(key)
+        is_a_steps = any(error in causes(busy) for error, _ in run.errors if isinstance(error, Busy))
+        for key in [] if is_a_steps else models.outages.meant():
+            run.unsettle(key)
         raise
     finally:
         run.wait_for_threads()

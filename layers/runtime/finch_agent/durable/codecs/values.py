@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from finch_agent.durable.call import Codec, Result
 from finch_agent.durable.codecs.classes import is_model
 from finch_agent.durable.row import Row
 from finch_agent.errors import Misuse
@@ -50,11 +51,12 @@ def annotated(kind: Any) -> Returns:
     return Returns(kind, None, insisted=False)
 
 
-class Values:
+class Values(Codec):
     def __init__(self, step: str, returns: Returns | None = None) -> None:
         self._step, self._returns = step, returns
 
-    def dump(self, value: Any) -> tuple[str, bytes]:
+    def dump(self, result: Result) -> tuple[str, bytes]:
+        value = result.value
         try:
             encoding, data = _plain(value) if self._returns is None else _typed(value, self._returns)
         except (TypeError, ValueError, RecursionError) as error:
@@ -74,9 +76,8 @@ class Values:
             return _load(row.encoding, data, self._returns)
         except ValueError as error:
             raise Misuse(
-                f"The saved result of the step {self._step!r} does not load as {self._returns or 'it was'}. If "
-                "the model changed in a deploy, give its new fields defaults, or rename the step so that it runs "
-                "again."
+                f"The saved result of the step {self._step!r} does not load as {self._returns or 'it was'}. "
+                "If a deploy changed the model, give its new fields defaults, or rename the step."
             ) from error
 
 

@@ -87,11 +87,8 @@ class Ports:
         return self._outlast(partial(self._payloads.load, stored))
 
     def save(self, row: Row, fenced: bool, progress: bool) -> Row | str | None:
-        value = (
-            row.value
-            if isinstance(row.value, str)
-            else self._outlast(partial(self._payloads.store, row.value))
-        )
+        if isinstance(value := row.value, bytes):
+            value = self._outlast(partial(self._payloads.store, value))
         error, arguments = (text and redact(text)[:MAX_SHOWN_LENGTH] for text in (row.error, row.arguments))
         row = row._replace(value=value, error=error, arguments=arguments)
         winner = self._outlast(partial(self._write, row, fenced, progress))

@@ -61,7 +61,7 @@ def _serve(agent: Agent, api: DirectApi, request: DirectRequest, run: Run) -> Se
         argument = api.argument(function or api.handler, _read_input(api, request))
     except Mismatch as error:
         return Refused(422, "invalid_input", f"The input {error}.")
-    result = call(agent._watched(function, agent._direct_spending), argument, run=run) if function else None
+    result = call(agent._watched(function, agent._direct_spending), argument) if function else None
     try:
         # Escapes would double the length of Chinese text, and the limit may be on the bytes sent.
         return Served(compact({"accepted": True} if request.preflight else api.result(result)))

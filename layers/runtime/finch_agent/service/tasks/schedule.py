@@ -6,8 +6,8 @@ the next fencing number, which stops every older run, so a dead worker is replac
 until then.
 
 Three counters keep a task from going round for ever. `stalls` rises when a run starts, and is cleared by a
-clean exit, a question or saved progress, so it counts the runs in a row that died having achieved nothing: three
-fail the task. `retries` counts the runs in a row that were put off, by Busy or by an outage. It only
+clean exit, a question or saved progress, so it counts the runs in a row that died having achieved nothing:
+three fail the task. `retries` counts the runs in a row that were put off, by Busy or by an outage. It only
 lengthens the wait, because our trouble must never fail an order. `unloaded_since` lets a task wait ten
 minutes for an agent that cannot be imported, which is time to mend the release or roll it back.
 
@@ -93,9 +93,7 @@ def leave(task: TaskRecord, outcome: RunEnd, result: Ending | None, cleaning: bo
         delay = min(2 ** min(task.retries, 10), MAX_RETRY_SECONDS)
         return Change(None, values=left | {"retries": task.retries + 1, "due_at": now + delay})
     if task.status.terminal:  # if the run paused or ended without hearing of it, the next one will
-        unaware = isinstance(outcome, Paused | Asked) or (
-            isinstance(outcome, Failed | Completed) and not cleaning
-        )
+        unaware = isinstance(outcome, Paused | Asked if cleaning else Paused | Asked | Failed | Completed)
         return Change(None, values=left | {"cleaned": not unaware})
     if result:
         return Change(result.status, result.detail, left | {"cause": result.cause})

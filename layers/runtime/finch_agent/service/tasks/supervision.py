@@ -1,4 +1,4 @@
-"""A running task's link to its record: progress and questions out, and answers, a cancel or a newer run in."""
+"""A running task's link to its record: progress and questions go out, and news of the task comes in."""
 
 import threading
 from functools import partial
