@@ -27,7 +27,7 @@ def chat(turn: Turn) -> str:
 
 @agent.task  # Longer work, which can stop to ask the buyer something.
 def summarise(task: Task) -> str:
-    # After the question or a crash, this function starts again from the top. A step that has
+    # After a long wait or a crash, this function starts again from the top. A step that has
     # finished then returns its saved result, so the model is not paid again.
     points = task.step("points", ask_model, f"List the main points.\n\n{read(task)}")
     length = task.ask("length", "How long should the summary be?", test_answer="One line").text

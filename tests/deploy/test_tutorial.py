@@ -18,7 +18,8 @@ STARTER = ROOT / "agent"
 class Reader:
     def __init__(self, home, template):
         self.home, self.template, self.project = home, template, home / "translator"
-        self.printed = {}  # by step
+        self.printed = {}  # by step, what its last commands printed
+        self.bought = []  # what each `try` printed
 
     def follow(self, *steps):
         with ExitStack() as running:
@@ -27,6 +28,8 @@ class Reader:
                     self._serve(running)
                 elif block.language == "sh":
                     self.printed[block.step] = self._type(block.content)
+                    if "finch-agent try" in block.content:
+                        self.bought.append(self.printed[block.step])
                 elif block.language == "text":
                     lines = iter(" ".join(line.split()) for line in self.printed[block.step].splitlines())
                     for shown in (" ".join(line.split()) for line in block.content.splitlines()):
@@ -60,10 +63,10 @@ def reader(tmp_path_factory):
     return reader
 
 
-def test_the_replay_is_as_the_page_tells_it(reader):
-    printed = reader.printed[4]
-    assert (printed.count("Starting from the top"), printed.count("Paying the model")) == (2, 3)
-    assert printed.endswith("ADA KEEPS FINCHES.\n\nTHEY SING AT DAWN.")
+def test_the_handler_starts_once_and_with_replay_twice(reader):
+    counts = [(each.count("Starting from the top"), each.count("Paying the model")) for each in reader.bought]
+    assert counts == [(1, 3), (2, 3)]
+    assert reader.bought[0].endswith("ADA KEEPS FINCHES.\n\nTHEY SING AT DAWN.")
 
 
 def test_with_no_key_it_ends_at_a_passing_check_and_a_listing(reader):
