@@ -56,7 +56,7 @@ class Order:
         self.now, self.chances, self.may_doubt = START, 0, False
         self.effects, self.saved, self.happened = Counter(), Counter(), Counter()
         self.results, self.uploads, self.asked, self.open = {}, {}, [], None
-        self.faults, self.story = [], []
+        self.faults, self.story = [], [f"Order({case}, {self.crashes}).play()"]
 
     def play(self):
         """Returns the order's ending."""
@@ -253,7 +253,7 @@ class Process:
         return None if order.open else order.memory.journal[asked.name]
 
     def checkpoint(self, progress):
-        self._touch()
+        self._travel("at a look at the task")
 
     def allow(self, seconds):
         pass

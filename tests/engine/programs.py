@@ -17,6 +17,8 @@ LAST = "last"
 EFFECTS = ("book", "book_when_free")
 TOOLS = ("search", "flaky", "broken", *EFFECTS)
 WAYS = ("threads", "pool", "small pool", "shared pool", "gather", "task group")
+MAX_PARTS = 16
+ARGUMENTS, SELDOM = st.sampled_from(["a", "a", "b", LAST, LAST]), st.sampled_from([False, False, False, True])
 
 
 class Tool(NamedTuple):
@@ -78,48 +80,78 @@ def parts(body):
             yield from parts(inner)
 
 
+def queue(way, items, body):
+    """Equal items may take each other's rows, so they stay equal only if nothing is named for its item."""
+    if any(isinstance(part, Step | Wait) for part in parts(body)):
+        items = tuple("xyz"[: len(items)])
+    return Queue(way, items, body)
+
+
+class Scope(NamedTuple):
+    """What may stand in a place."""
+
+    depth: int
+    whims: bool
+    in_step: bool = False
+    once: bool = False
+    retried: bool = False
+    queued: bool = False
+
+
+def programs(whims):
+    """Few parts, with most of them at work together: a long, straight handler finds little."""
+    core = st.sampled_from([2, 1, 2, 3]).flatmap(lambda depth: _compounds(Scope(depth, whims)))
+    edge = st.lists(_leaves(Scope(0, whims)), max_size=1)
+    whole = st.builds(lambda before, middle, after: (*before, middle, *after), edge, core, edge)
+    return whole.filter(lambda program: len(list(parts(program))) <= MAX_PARTS)
+
+
+def _one_of(*kinds):
+    """Unlike Hypothesis's own, it takes a repeat as a weight."""
+    return st.sampled_from(range(len(kinds))).flatmap(kinds.__getitem__)
+
+
+def _blocks(scope, **changes):
+    scope = scope._replace(depth=scope.depth - 1, **changes)
+    part = _one_of(_leaves(scope), _compounds(scope)) if scope.depth else _leaves(scope)
+    return st.sampled_from([2, 1, 1 if scope.depth else 3]).flatmap(lambda size: st.tuples(*[part] * size))
+
+
 @cache
-def blocks(depth, whims, in_step=False, once=False, retried=False, queued=False, sizes=(1, 2)):
-    argument, flag = st.sampled_from(["a", "a", "b", LAST]), st.sampled_from([False, False, False, True])
+def _leaves(scope):
     # Busy says that nothing has happened, which is not so for the `once` step around it.
-    tools = [name for name in (*TOOLS, "search", "book") if not (once and name == "book_when_free")]
-    tool = st.builds(Tool, st.sampled_from(tools), argument, flag)
-    kinds = {"tool": tool, "another": tool, "model": st.builds(Model, argument)}
-    kinds["file"] = st.builds(Attach, st.sampled_from("aab"))
-    if not in_step:
-        hows = ["sleep", "long sleep", "wait_for", *["ask", "ask"] * (not queued)]
-        kinds["wait"] = st.builds(Wait, st.sampled_from(hows), argument)
-    if retried:
-        kinds["trip"] = kinds["trip again"] = st.builds(Trip, st.integers(1, 2))
-    if whims:
-        kinds["whim"] = st.just(Whim())
+    tools = [name for name in ("book", *TOOLS) if not (scope.once and name == "book_when_free")]
+    hows = ["sleep", "long sleep", "wait_for", *["ask"] * 3 * (not scope.queued)]
+    return _one_of(
+        *[st.builds(Tool, st.sampled_from(tools), ARGUMENTS, SELDOM)] * 4,
+        st.builds(Model, ARGUMENTS),
+        *[st.builds(Attach, st.sampled_from("aab"))] * 2,
+        *[st.builds(Wait, st.sampled_from(hows), ARGUMENTS)] * 3 * (not scope.in_step),
+        *[st.builds(Trip, st.integers(1, 2))] * 3 * scope.retried,
+        *[st.just(Whim())] * 3 * scope.whims,
+    )
 
-    def inner(**changes):
-        place = {"in_step": in_step, "once": once, "retried": retried, "queued": queued}
-        return blocks(depth - 1, whims, **place | changes)
 
+@cache
+def _compounds(scope):
     def step(policy):
-        changes = {"once": once or policy == "once", "sizes": (1, 3) if depth == 1 else (1, 2)}
-        changes["retried"] = policy == "retries" or (retried and policy != "once")
-        return st.builds(Step, inner(in_step=True, **changes), st.just(policy), flag)
+        retried = policy == "retries" or (scope.retried and policy != "once")
+        body = _blocks(scope, in_step=True, once=scope.once or policy == "once", retried=retried)
+        return st.builds(Step, body, st.just(policy), SELDOM)
 
     def parallel(way):
         # A TaskGroup cancels its other branches at an error, which would rightly leave an effect in doubt.
-        branch = inner(retried=retried and way != "task group")
-        return st.builds(
-            Parallel, st.just(way), st.lists(branch, min_size=2, max_size=3 if depth == 1 else 2).map(tuple)
-        )
+        branch = _blocks(scope, retried=scope.retried and way != "task group")
+        branches = _one_of(*[st.tuples(branch, branch)] * 2, st.tuples(branch, branch, branch))
+        return st.builds(Parallel, st.just(way), branches)
 
-    if depth:
-        kinds["step"] = st.sampled_from(["plain", "once", "retries", "tool"]).flatmap(step)
-        kinds["retries"] = step("retries")
-        kinds["parallel"] = kinds["parallel again"] = st.sampled_from(WAYS).flatmap(parallel)
-        if not queued:
-            items = st.lists(st.sampled_from("xxy"), min_size=2, max_size=3).map(tuple)
-            ways = st.sampled_from(["threads", "shared pool", "gather"])
-            kinds["queue"] = st.builds(Queue, ways, items, inner(queued=True))
-    part = st.sampled_from(list(kinds)).flatmap(kinds.get)
-    return st.lists(part, min_size=sizes[0], max_size=sizes[1]).map(tuple)
+    steps = _one_of(*map(step, ["retries", "retries", "retries", "plain", "once", "tool"]))
+    items, ways = (
+        st.tuples(*[st.sampled_from("xxy")] * 3),
+        st.sampled_from(["threads", "shared pool", "gather"]),
+    )
+    queues = [] if scope.queued else [st.builds(queue, ways, items, _blocks(scope, queued=True))]
+    return _one_of(*[_one_of(*map(parallel, WAYS))] * 3, steps, steps, *queues)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ and at each of the engine's locks. Time moves only when all of them wait. So a s
 however busy the machine is, and the engine's patience costs nothing.
 """
 
+import asyncio
+import itertools
 import math
 import queue
 import selectors
@@ -12,13 +14,15 @@ import sys
 import threading
 import time
 from collections import deque
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 
 import pytest
 
 from finch_agent.durable import loop
+from finch_agent.durable.branches import Try
+from finch_agent.durable.waiting import Wait
 
 MAX_SECONDS = 600
 MAX_TURNS = 1_000_000
@@ -62,16 +66,24 @@ class Scheduler:
             (time, "monotonic"): lambda _: self.now,
             (threading, "active_count"): lambda _: len(self._actors),
             (threading, "RLock"): lambda real: _Lock(self) if _is_the_engine() else real(),
-            (threading.Event, "wait"): self._wait,
             (threading.Thread, "start"): self._start,
             (threading.Thread, "join"): lambda _, thread: self.until(lambda: thread not in self._actors),
             (Future, "result"): self._result,
+            (ThreadPoolExecutor, "shutdown"): self._shut_down,
             (queue, "SimpleQueue"): lambda _: _Queue(self),
             (selectors.DefaultSelector, "select"): self._select,
+            (asyncio, "all_tasks"): _in_order,
+            (asyncio.tasks, "all_tasks"): _in_order,
         }
         with pytest.MonkeyPatch.context() as patch:
             for (owner, name), replacement in replacements.items():
                 patch.setattr(owner, name, self._for_actors(getattr(owner, name), replacement))
+            # Otherwise a set of these is in the order of their addresses.
+            task = _numbered(asyncio.Task)
+            patch.setattr(asyncio, "Task", task)
+            patch.setattr(asyncio.tasks, "Task", task)
+            for kind in (Try, Wait):
+                patch.setattr(kind, "__hash__", lambda _: 0)
             # A process has a loop of its own, with no timer left from the last.
             patch.setattr(loop, "_loop", own_loop := cache(loop._loop.__wrapped__))
             try:
@@ -118,13 +130,15 @@ class Scheduler:
         self._started.append(thread)
         real(thread)
 
-    def _wait(self, real, event, timeout=None):
-        return self.until(event.is_set, timeout) if _is_the_engine() else real(event, timeout)
-
     def _result(self, real, future, timeout=None):
         if not future.done():
             self.until(future.done, timeout)
         return real(future, 0)
+
+    def _shut_down(self, real, pool, wait=True):
+        real(pool, wait=False)  # it would join its threads in the order of their addresses
+        if wait:
+            self.until(lambda: pool._threads.isdisjoint(self._actors))
 
     def _select(self, real, selector, timeout=None):
         self.until(lambda: bool(real(selector, 0)), timeout)
@@ -160,6 +174,24 @@ class _Queue:
         if not self._items:
             raise queue.Empty
         return self._items.popleft()
+
+
+def _numbered(task):
+    numbers = itertools.count()
+
+    class Numbered(task):
+        def __init__(self, *arguments, **keywords):
+            self._number = next(numbers)
+            super().__init__(*arguments, **keywords)
+
+        def __hash__(self):
+            return self._number
+
+    return Numbered
+
+
+def _in_order(all_tasks, *loop):
+    return sorted(all_tasks(*loop), key=hash)
 
 
 def _is_the_engine():

@@ -5,13 +5,13 @@ import logging
 import random
 
 import pytest
-from hypothesis import HealthCheck, given, note, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.engine.order import Case, Order
-from tests.engine.programs import blocks
+from tests.engine.programs import LAST, Attach, Model, Parallel, Queue, Step, Tool, Trip, Wait, Whim, programs
 
-CRASHED_ORDERS = 4  # for each handler
+CRASHED_ORDERS = 3  # for each handler
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,7 @@ def quiet():
 def cases(whims):
     return st.builds(
         Case,
-        blocks(2, whims, sizes=(3, 5)) | blocks(3, whims, sizes=(2, 3)),
+        programs(whims),
         st.booleans(),
         st.sampled_from([0, 3, 600]),
         st.sampled_from([900, 900, 200]),
@@ -45,10 +45,10 @@ def crash_about(case):
 @pytest.mark.parametrize(
     ("whims", "examples"),
     [
-        (False, 120),
-        (True, 40),
-        pytest.param(False, 2000, marks=pytest.mark.long),
-        pytest.param(True, 600, marks=pytest.mark.long),
+        (False, 80),
+        (True, 20),
+        pytest.param(False, 1000, marks=pytest.mark.long),
+        pytest.param(True, 300, marks=pytest.mark.long),
     ],
 )
 def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, examples):
@@ -56,7 +56,56 @@ def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, examples):
     @given(cases(whims))
     def check(case):
         for crashes in crash_about(case):
-            note(f"Order({case}, {crashes}).play()")
             Order(case, crashes).play()
 
     check()
+
+
+BOOK, SEARCH, ASK = Tool("book"), Tool("search"), Wait("ask")
+# Shapes that a small sample could miss. Each has shown a fault, in the engine or in a copy broken on purpose.
+SHAPES = {
+    "a pause on the handler's own loop": Case((Parallel("task group", ((Tool("flaky"),), (BOOK,))),)),
+    "a worker that begins short of time": Case(
+        (Queue("gather", ("x", "y"), (Model(),)), Model()), worker_seconds=200
+    ),
+    "questions in three threads": Case((ASK, Parallel("threads", ((ASK,),) * 3)), wait_seconds=600),
+    "an error in pool.map, and the next try": Case(
+        (Step((Parallel("pool", ((Trip(), Tool("book", "b")), (BOOK,))),), "retries"),), wait_seconds=600
+    ),
+    "an error in pool.map, and a job that goes on": Case(
+        (Step((Parallel("pool", ((Trip(),), (BOOK, BOOK))),), "retries"),)
+    ),
+    "a branch that a failed try leaves behind": Case(
+        (Step((Parallel("shared pool", ((Trip(),), (SEARCH, BOOK, Attach()))),), "retries"),),
+        wait_seconds=600,
+    ),
+    "a step that asyncio.run cancels": Case(
+        (Step((Parallel("gather", ((Step(),), (Trip(),), (Step(),))),), "retries"),), wait_seconds=600
+    ),
+    "an effect that asyncio.run would cancel": Case(
+        (Step((Parallel("gather", ((Trip(),), (BOOK,))),), "retries"),), wait_seconds=600
+    ),
+    "equal calls after unsaved work": Case(
+        (
+            Step(
+                (
+                    Parallel(
+                        "gather", ((Model(), SEARCH, Tool("book", LAST), Model()), (Model(), SEARCH, Model()))
+                    ),
+                )
+            ),
+        ),
+        awaits=True,
+    ),
+    "equal calls in two threads": Case((Parallel("threads", ((SEARCH, Tool("book", LAST)),) * 2), ASK)),
+    "a file that a step replaces": Case((Attach(), Step((Attach(),)), ASK)),
+    "an effect whose argument changes": Case((Whim(), Tool("book", LAST), ASK)),
+}
+
+
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 100), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_known_shape_survives_its_crashes(shape, seeds):
+    for case in (SHAPES[shape]._replace(seed=seed) for seed in seeds):
+        for crashes in crash_about(case):
+            Order(case, crashes).play()

@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 
 from finch_agent import saved
-from finch_agent.adapters.models.watch import standing_in
 from finch_devkit.testing.model.script import Model
+from finch_devkit.testing.model.stand_in import standing_in
 from tests.models.calling import ask
 from tests.world import Died
 

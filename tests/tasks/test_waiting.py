@@ -49,7 +49,7 @@ def after(world, seconds, act):
 
 
 class Trip:
-    """An order of ten minutes with two questions, a sleep, a `wait_for` and a retry, each of about `seconds`."""
+    """An order of ten minutes: two questions, a sleep, a `wait_for` and a retry. `seconds` scales them."""
 
     REPLY = "plan, to Rome, by train, seat 4, ticket"
 

@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import contextmanager
 
 from finch_agent import Agent, saved
-from finch_agent.adapters.models.watch import standing_in
 from finch_devkit.testing.model.script import Model
+from finch_devkit.testing.model.stand_in import standing_in
 from tests.models.calling import PRICES, ask
 
 BUDGET, CALLS = 0.6, 3  # each costs $0.20
@@ -30,7 +30,7 @@ class Spender:
 
     @contextmanager
     def model(self):
-        """Its first reply is a 429 that the task must wait out, and its second a 500 that is retried at once."""
+        """Its first reply is a 429 that must be waited out, and its second a 500 that is retried at once."""
         seconds = 2 if self._world.settings.wait_seconds else 30  # each second in place makes a call
         with standing_in(Model().fails(429, retry_after=seconds).fails(500).answers(self._reply)):
             yield
