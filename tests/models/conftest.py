@@ -1,8 +1,8 @@
 import pytest
 
 from finch_agent import Agent
-from finch_devkit.testing.memory import Memory
 from finch_agent.durable import notices
+from finch_devkit.testing.memory import Memory
 from tests.models.calling import PRICES
 from tests.models.server import serving
 from tests.world import World

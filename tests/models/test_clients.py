@@ -14,8 +14,8 @@ import requests
 from botocore.config import Config
 
 from finch_agent.adapters.models import calls
-from finch_agent.durable import rules
 from finch_agent.adapters.models.exchange import Reply
+from finch_agent.durable import rules
 from tests.models.calling import body, said
 
 
@@ -141,7 +141,7 @@ def job(task):
     sends = httpx.Client.send, botocore.httpsession.URLLib3Session.send, requests.Session.send
     task.step("step", str)
     print(sum(hasattr(send, "__wrapped__") for send in sends), len(sys.meta_path) - finders)
-    print(*sorted(name for name in sys.modules if "adapters.http." in name or name.endswith("adapters.models")))
+    print(*sorted(name for name in sys.modules if ".http." in name or name.endswith("adapters.models")))
 
 agent, memory, finders = Agent(), Memory(), len(sys.meta_path)
 agent.task(autosave=sys.argv[1] == "autosave")(job)

@@ -9,7 +9,7 @@ import pytest
 from finch_agent import Busy
 from finch_agent.adapters.models.calls import MAX_COSTLY_TRIES, RETRIES
 from finch_agent.adapters.models.exchange import Reply
-from finch_agent.adapters.models.watch import standing_in
+from finch_devkit.testing.model.stand_in import standing_in
 from tests.models.calling import ask, ask_async, body, rows, said
 
 TRIES = RETRIES + 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -77,6 +78,36 @@ def test_a_pause_lets_a_paid_step_finish_on_a_loop_of_the_agents_own(finch, agen
         )
         assert finch.task("go").answer("formal").data == [["paid"], "formal"]
     assert ran == ["paid began", "paid ended"]
+
+
+def test_once_steps_whose_functions_only_return_coroutines_run_side_by_side(finch, agent, work):
+    agent.task(lambda task: gather_later(task, work))
+    assert finch.task("go").data == ["a", "b"]
+
+
+async def gather_later(task, work):
+    return await gather(*(task.step(name, lambda each=name: work(each), once=True) for name in "ab"))
+
+
+def test_a_plain_once_step_in_one_branch_does_not_keep_another_from_its_answer(finch, agent, work, impatient):
+    async def buy(task):
+        return task.step("pay", str, await task.step("quote", work, "$5", 0.01), once=True)
+
+    async def ask(task):
+        return task.ask("name", "Whose name?").text
+
+    agent.task(lambda task: gather(buy(task), ask(task)))
+    assert finch.task("go").answer("Ann").data == ["$5", "Ann"]
+
+
+def test_a_branch_may_block_its_loop_on_a_step_in_another_loop(finch, agent, work):
+    async def branch(task, name):
+        await task.step(name, work, name, 0.01)
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(asyncio.run, task.step(name.upper(), work, name.upper())).result(30)
+
+    agent.task(lambda task: gather(branch(task, "a"), branch(task, "b")))
+    assert finch.task("go").data == ["A", "B"]
 
 
 def test_two_branches_ask_one_after_the_other(finch, agent, together):

@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 from finch_agent import Fail, current_task, saved
-from tests.world import Fault
-from finch_agent.errors import Misuse
 from finch_agent.adapters.filenames import media_type_of, safe_filename
+from finch_agent.errors import Misuse
+from tests.world import Fault
 
 MIB = 2**20
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
@@ -71,6 +71,17 @@ def test_the_files_of_a_try_that_was_rejected_are_not_delivered(finch, agent, ne
 
     agent.task(lambda task: task.step("outer", checked, task) if nested else checked(task))
     assert finch.task("go").files == {"report.txt": b"good", "good.txt": b"good"}
+
+
+def test_every_check_of_a_wait_for_may_attach(finch, agent):
+    pages = ["1", "2", "3"]
+
+    def collect(task):
+        task.attach(f"{pages[0]}.txt", pages.pop(0))
+        return None if pages else "All attached"
+
+    agent.task(lambda task: task.wait_for("pages", collect, task))
+    assert finch.task("go").files == {"1.txt": b"1", "2.txt": b"2", "3.txt": b"3"}
 
 
 def test_after_a_death_in_an_upload_the_reply_still_describes_the_file(world, agent, ran):

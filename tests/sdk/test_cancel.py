@@ -172,6 +172,20 @@ def test_a_clean_up_can_call_a_saved_function(finch, agent, ran, how):
     assert (finch.task("go").cancel().status, ran) == ("canceled", ["gpu-1 released"])
 
 
+def test_a_clean_up_gets_past_a_step_whose_error_was_caught(finch, agent, ran):
+    @agent.task
+    def job(task):
+        with suppress(ValueError):
+            task.step("thumbnail", int, "none")
+        order = task.step("order", str, "job-1", once=True)
+        try:
+            task.ask("q", "Which?")
+        except Canceled:
+            ran.append(order)
+
+    assert (finch.task("go").cancel().status, ran) == ("canceled", ["job-1"])
+
+
 def book(bookings):
     bookings.append("booked")
 

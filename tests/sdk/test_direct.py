@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from finch_agent import Busy, Fail
-from finch_agent.protocol.direct import Contract
 from finch_agent.errors import Misuse
+from finch_agent.protocol.direct import Contract
 
 ANY = {}
 QUERY = {

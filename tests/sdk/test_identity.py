@@ -74,7 +74,7 @@ def test_an_argument_that_shows_nothing_is_refused_by_its_type_even_if_that_is_c
 
     @agent.task
     def job(task):
-        with pytest.raises(BaseException):  # noqa: B017, PT011
+        with pytest.raises(BaseException):
             total(value)
         return "Done"
 

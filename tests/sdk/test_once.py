@@ -1,4 +1,4 @@
-"""Nothing is bought twice: not after an error, not on a borrowed thread, and not by a replay that diverges."""
+"""Nothing is bought twice: after an error, on a borrowed thread, or by a replay that diverges."""
 
 import asyncio
 import contextvars
@@ -177,6 +177,31 @@ def test_a_call_that_a_timer_gave_up_on_is_not_made_again(world, agent, ran, tim
     assert (world.ending(world.start())["error"]["code"], ran) == ("step_in_doubt", ["Ritz"])
 
 
+def test_a_caller_that_looks_at_a_job_again_has_not_given_up_on_it(world, agent, ran):
+    began, looked = threading.Semaphore(0), threading.Semaphore(0)
+
+    @saved(once=True)
+    def send(to: str) -> None:
+        began.release()
+        looked.acquire(timeout=30)
+        ran.append(to)
+
+    @agent.task
+    def job(task):
+        for to in "ab":
+            with ThreadPoolExecutor(1) as pool:
+                future = pool.submit(send, to)
+                began.acquire(timeout=30)
+                with suppress(TimeoutError):
+                    future.result(0)
+                looked.release()
+            future.result(0)
+        return "Sent"
+
+    world.eager = False
+    assert (world.ending(world.start())["status"], ran) == ("completed", ["a", "b"])
+
+
 class Lender:
     """A pool of one thread, which is born in whoever first uses it."""
 
@@ -205,7 +230,7 @@ class Lender:
 def test_a_thread_that_was_born_in_one_step_and_lent_to_the_handler_books_once(
     world, agent, ran, impatient, hands_over, status
 ):
-    """anyio's pool hands each job its caller's context. With one that does not, we cannot tell whose it is."""
+    """anyio's pool hands each job its caller's context. Without that, we cannot tell whose it is."""
 
     @saved(once=True)
     def book() -> None:

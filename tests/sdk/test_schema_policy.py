@@ -6,8 +6,8 @@ import re
 import pytest
 from jsonschema import Draft202012Validator
 
-from finch_agent.sdk.direct.api import Side
 from finch_agent.errors import Misuse
+from finch_agent.sdk.direct.api import Side
 from tests.sdk.schemas import ALLOWED, NOT_STRICT, Everything, nested
 
 DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": {}}

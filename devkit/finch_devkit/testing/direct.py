@@ -4,11 +4,11 @@ import json
 import time
 from typing import Any
 
+from finch_agent.durable.outcomes import Refused, Served, TimedOut
+from finch_agent.errors import Fail
 from finch_agent.protocol.documents import encode
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.direct.request import DirectRequest, run_direct
-from finch_agent.errors import Fail
-from finch_agent.durable.outcomes import Refused, Served, TimedOut
+from finch_agent.sdk.direct_request import DirectRequest, run_direct
 from finch_devkit.problem import Problem
 from finch_devkit.testing.conversations import too_late
 from finch_devkit.testing.limits import limited

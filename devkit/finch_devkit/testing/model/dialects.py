@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from finch_agent.protocol.documents import Document, encode
 from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.protocol.documents import Document, encode
 
 AWS_ERRORS = {400: "Validation", 403: "AccessDenied", 429: "Throttling", 503: "ServiceUnavailable"}
 

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from typing import Any, Self
 from unittest.mock import patch
 
-from finch_agent.protocol.documents import Document, encode
 from finch_agent.adapters.models.exchange import Reply, Request
-from finch_agent.adapters.models.watch import standing_in
+from finch_agent.protocol.documents import Document, encode
 from finch_devkit.problem import Problem
 from finch_devkit.testing.model.dialects import Answer, ToolCall, refusal, speak
+from finch_devkit.testing.model.stand_in import standing_in
 
 # What the SDKs look for before they will make a client, and what keeps their traces at home.
 VARIABLES = {

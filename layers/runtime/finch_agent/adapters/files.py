@@ -18,7 +18,7 @@ from finch_agent.adapters.filenames import media_type_of, safe_filename
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call
 from finch_agent.durable.codecs.values import Values
-from finch_agent.durable.driver import perform
+from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Attached, Kind
 from finch_agent.durable.run import Run
 from finch_agent.durable.waiting import refuse_if_stranded

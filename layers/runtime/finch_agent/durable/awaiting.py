@@ -4,20 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from finch_agent.durable.branches import here, hook, standing
 from finch_agent.durable.call import Result
+from finch_agent.durable.driver import Driver
 from finch_agent.durable.finishes import Finishes
 from finch_agent.durable.loop import landing
 from finch_agent.durable.outcomes import Ended
 from finch_agent.durable.run import Run
 
-if TYPE_CHECKING:
-    from finch_agent.durable.driver import Driver
 
-
-async def perform_async(run: Run, driver: "Driver", begun: Awaitable[Any] | None = None) -> Any:
+async def perform_async(run: Run, driver: Driver, begun: Awaitable[Any] | None = None) -> Any:
     """`begun` is a try that the sync face could not finish."""
     try:
         while True:
@@ -42,7 +40,7 @@ async def perform_async(run: Run, driver: "Driver", begun: Awaitable[Any] | None
         driver.close()
 
 
-async def _try(run: Run, driver: "Driver", begun: Awaitable[Any] | None) -> None:
+async def _try(run: Run, driver: Driver, begun: Awaitable[Any] | None) -> None:
     """In a task of its own, since a TaskGroup cancels every branch when one pauses."""
 
     async def work() -> None:
@@ -79,15 +77,16 @@ def _close(run: Run, close: Callable[[Any], None], runner: Any) -> None:
     close(runner)
 
 
-async def _in_turn(run: Run, driver: "Driver") -> None:
+async def _in_turn(run: Run, driver: Driver) -> None:
     """Hold a result until those that finished before it have come back."""
     row = driver.row
     if not row.finish or isinstance(run.stop, Ended) or (driver.attempt and (run.stop or run.ended)):
         return
-    if row.within not in run.lines:
-        run.lines.setdefault(row.within, Finishes(run.ledger, row.within))
+    # Each loop has its own line, since one may be blocked until a call on another has come back.
+    if (place := (*row.within, asyncio.get_running_loop())) not in run.lines:
+        run.lines[place] = Finishes(run.ledger, row.within)
     try:
-        await run.lines[row.within].wait(row)
+        await run.lines[place].wait(row)
     except asyncio.CancelledError:
         if not isinstance(run.stop, Ended):  # then its branch needs the result, to undo what it ordered
             raise

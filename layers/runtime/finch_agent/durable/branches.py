@@ -43,9 +43,11 @@ class Try:
         self._was_heard, self.thread = not self.caller.unheard, threading.current_thread()
 
     @property
-    def unheard(self) -> bool:
-        """Its caller, or that of a step around it, has stopped waiting since it began."""
-        return (self._was_heard and self.caller.unheard) or bool((step := self.caller.step) and step.unheard)
+    def unheard(self) -> "Branch | None":
+        """Its branch, or that of a step around it, if that has been given up on since it began."""
+        if self._was_heard and self.caller.unheard:
+            return self.caller
+        return step.unheard if (step := self.caller.step) else None
 
 
 @dataclass(eq=False)
@@ -216,7 +218,8 @@ class _Watched(Future[Any]):
     branch: Branch
 
     def cancel(self) -> bool:
-        self.branch.given_up |= self.running()
+        # A pool's `map` cancels the other jobs when one has failed, which is no timer.
+        self.branch.given_up |= self.running() and isinstance(sys.exception(), TimeoutError | None)
         return super().cancel()
 
     def result(self, timeout: float | None = None) -> Any:

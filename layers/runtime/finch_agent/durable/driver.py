@@ -1,19 +1,16 @@
 """Takes one call from its claim to its result: decide, wait, work, settle, write.
 
-`Driver` holds all the logic and never sleeps. Its two faces, `perform` here and `perform_async` in
-awaiting.py, only sleep and run the work.
+`Driver` holds all the logic and never sleeps. Its two faces, perform.py and awaiting.py, only sleep and run
+the work.
 """
 
-import inspect
 import math
-import time
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from functools import partial
 from typing import Any
 
 from finch_agent.durable import divergence, effects, rules
-from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, standing
+from finch_agent.durable.branches import Branch, Try, follow_asyncio, here
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, mention, warn
 from finch_agent.durable.outcomes import Ended, Paused, failed, unwrapped
@@ -28,44 +25,6 @@ ERROR = "error"  # the encoding of a saved exception
 RESUMED = (Kind.STEP, Kind.TOOL, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
 NARRATED = (Kind.STEP, Kind.TOOL)  # the others have a log line of their own, or need none
 ENDED = ("state", "started_at", "seconds", "tries", "error")
-
-
-def perform(run: Run, call: Call) -> Any:
-    """The call's result or, if its work is async, a coroutine for that."""
-    if call.is_async:
-        return _hand_out(run, call)
-    driver, later = Driver(run, call), None
-    try:
-        while True:
-            with closing(driver.prepare(blocking=True)) as sleeps:
-                for seconds in sleeps:
-                    time.sleep(seconds)
-            if driver.is_over:
-                return (later := _hand_out(run, call, driver)) if driver.row.awaited else driver.outcome()
-            try:
-                with standing(driver.inside):
-                    result = Result(call.work())
-            except Exception as error:
-                result = Result(error=error)
-            if inspect.isawaitable(result.value):  # as a lambda's may be
-                driver.suspend()
-                return (later := _hand_out(run, call, driver, result.value))
-            driver.settle(result)
-    finally:
-        if later is None:
-            driver.land()
-            driver.close()
-
-
-def _hand_out(run: Run, call: Call, driver: "Driver | None" = None, begun: Any = None) -> Any:
-    from finch_agent.durable.awaiting import perform_async
-
-    async def awaited() -> Any:
-        del run.unawaited[number]
-        return await perform_async(run, driver or Driver(run, call), begun)
-
-    run.unawaited[number := id(call)] = call.name, (coroutine := awaited())
-    return coroutine
 
 
 class Driver:
@@ -93,7 +52,9 @@ class Driver:
             now = (run.ended and run.host.ended_at) or run.host.now()
             move = rules.decide(self.row if self._stored or self._result else None, call, now)
             self.is_over = move in (Move.RETURN, Move.RAISE)
-            run.replaying &= self.is_over or call.passive or not call.saved
+            # A clean-up run passes a step that raised as any replay does, on its way to what it must undo.
+            is_passed = run.progress.late and self.row.state is State.RAISED
+            run.replaying &= self.is_over or is_passed or call.passive or not call.saved
             self._began = self._began if self.is_over else min(self._began, now)
             if move is Move.WAIT:
                 yield from Wait(run, call, self.row).last(blocking)
@@ -122,8 +83,9 @@ class Driver:
             attempt.working, attempt.failed = False, result.error is not None
             if attempt.halted and run.stop:  # what a step gives after it has swallowed a pause is not real
                 run.halt(run.stop)
-            if attempt.unheard:
-                run.unheard |= {*attempt.effects, attempt.row.key}
+            if branch := attempt.unheard:
+                branch.given_up = True
+                run.unheard |= dict.fromkeys([*attempt.effects, attempt.row.key], branch)
         result = _examined(result.error) if result.error else call.judge(result.value, self.row)
         seconds_left = run.seconds_left(on_this_worker=bool(self.row.within) or not call.saved)
         row, move = rules.settle(self.row, call, result, run.host.now(), seconds_left)
@@ -134,7 +96,7 @@ class Driver:
             return self.settle(Result(error=misuse))
         if result.error and row.state is State.WAITING:
             run.reopen(result.error)
-        is_news = not (call.every and self._stored and move is Move.WAIT)
+        is_news = not (call.every and self._stored and move is Move.WAIT and row.files == self.row.files)
         self.row, self._result, self.is_over = row, result, move is not Move.WAIT and not row.until
         run.busy |= self.is_over and isinstance(result.error, Busy)
         if is_news and call.saved and call.kind in NARRATED:
@@ -245,6 +207,7 @@ class Driver:
         run.divergence.mark(call, row.within)
         run.rewind(row.key)
         self.attempt = Try(row, self._branch, call.effect or self._branch.sheltered)
+        self.attempt.files = {file.name: file for file in row.files if call.every}  # of earlier checks
         self.inside = Branch(inside=self.attempt, cleaning=self.cleaning, saved_at=now)
         run.begin(self.attempt)
         # Only now, so that a pause or a failed try in another thread either stops this or waits for it.
@@ -275,7 +238,7 @@ class Driver:
                 encoding, value = ERROR, raised.dump(result.error)
         elif result.usage or (row.finished and self.call.saved):
             encoding, value = self.call.codec.dump(result)
-        if attempt and row.state is not State.WAITING:
+        if attempt and not (result.error and row.state is State.WAITING):
             finish = next(self._run.ledger.numbers) if attempt.loop and row.finished else 0
             files = tuple(attempt.files.values())
             row = row._replace(files=files, leaked=effects.leaked(attempt), finish=finish)

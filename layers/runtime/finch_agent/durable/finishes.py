@@ -9,10 +9,7 @@ A replay that has diverged never comes back to some rows, so they are passed ove
 """
 
 import asyncio
-import math
-import threading
 from bisect import insort
-from collections.abc import Callable
 from itertools import count
 
 from finch_agent.durable.divergence import catching_up
@@ -24,7 +21,7 @@ SPINS = 50  # turns of a loop that never falls idle
 
 
 class Finishes:
-    """The line of one scope: the handler's own calls, or those inside one step."""
+    """The line of one loop's calls: the handler's own, or those inside one step."""
 
     def __init__(self, ledger: Ledger, scope: tuple[str, ...]) -> None:
         with ledger.lock:
@@ -32,18 +29,15 @@ class Finishes:
             rows = [row for key in keys if (row := ledger.rows[key]).within == scope]
         due = ((number, row) for row in rows for number in (row.begun, row.finish) if number)
         self._due = sorted(due, key=lambda each: -each[0])
-        self._ledger, self._patience, self._returned = ledger, STILL_SECONDS, set[str]()
-        self._waiting: list[tuple[float, int, Callable[[], object]]] = []
-        self._arrivals, self._lock = count(), threading.Lock()
+        self._ledger, self._patience = ledger, STILL_SECONDS
+        self._waiting: list[tuple[int, int, asyncio.Event]] = []
+        self._arrivals = count()
         self._latest: object = None  # the asyncio task that got the last result
 
     async def wait(self, row: Row) -> None:
-        loop, called, finish = asyncio.get_running_loop(), asyncio.Event(), row.finish or math.inf
-        ticket = finish, next(self._arrivals), lambda: loop.call_soon_threadsafe(called.set)
-        with self._lock:
-            insort(self._waiting, ticket)
+        insort(self._waiting, ticket := (row.finish, next(self._arrivals), called := asyncio.Event()))
         try:
-            sleeps = catching_up(self._ledger, lambda: self._before(finish), self._patience)
+            sleeps = catching_up(self._ledger, lambda: self._before(row.finish), self._patience)
             while True:
                 if self._waiting[0] is not ticket:
                     await called.wait()
@@ -51,29 +45,28 @@ class Finishes:
                 elif seconds := next(sleeps, None):
                     await asyncio.sleep(seconds)
                 else:
-                    if self._latest not in (None, asyncio.current_task()):
-                        await _idle(loop)
+                    if self._ledger.unreached or self._latest not in (None, asyncio.current_task()):
+                        await _idle(asyncio.get_running_loop())
                     if self._waiting[0] is ticket:
                         break
             self._latest = asyncio.current_task()
-            with self._lock:
-                while self._due and self._due[-1][0] < finish:
-                    self._patience = STILL_SECONDS / 20 if self._is_due(*self._due.pop()) else self._patience
-        finally:
-            with self._lock:
-                self._waiting.remove(ticket)
-                self._returned.add(row.key)  # or the handler has canceled it
-                for _, _, call in self._waiting[:1]:
-                    call()
-
-    def _before(self, finish: float) -> list[Row]:
-        with self._lock:
-            while self._due and not self._is_due(*self._due[-1]):
+            while self._before(row.finish):
                 self._due.pop()
-            return [row for number, row in self._due[-1:] if number < finish]
+                self._patience = STILL_SECONDS / 20
+        finally:
+            self._waiting.remove(ticket)
+            self._ledger.returned.add(row.key)  # or the handler has canceled it
+            for _, _, next_called in self._waiting[:1]:
+                next_called.set()
 
-    def _is_due(self, number: int, row: Row) -> bool:
-        return row.key not in self._returned if number == row.finish else row.key in self._ledger.unreached
+    def _before(self, finish: int) -> list[Row]:
+        while self._due:
+            number, row = self._due[-1]
+            is_out = number == row.finish and row.key not in self._ledger.returned
+            if is_out or row.key in self._ledger.unreached:
+                return [row] if number < finish else []
+            self._due.pop()
+        return []
 
 
 async def _idle(loop: asyncio.AbstractEventLoop) -> None:

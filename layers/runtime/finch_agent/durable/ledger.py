@@ -24,6 +24,7 @@ class Ledger:
         self.lock = threading.RLock()
         self.rows: dict[str, Row] = {}
         self.claimed: set[str] = set()
+        self.returned: set[str] = set()  # the async calls that have had their results
         self.unreached: dict[str, Row] = {}  # what a faithful replay has yet to come to
         self.expected: list[Row] = []  # what has been added to that, until divergence.py takes it
         self.history: list[str] = []  # the keys of the rows that this run has claimed or written, in turn
@@ -65,6 +66,7 @@ class Ledger:
             rows = [row for key in keys if (row := self.rows[key]).replayed and row.kind not in UNVISITED]
             for row in sorted(rows, key=lambda row: _split(row.key)[1]):
                 self.claimed.discard(row.key)
+                self.returned.discard(row.key)
                 self.unreached[row.key] = self._free[_split(row.key)[0]][row.key] = row
             self.expected += rows
 

@@ -25,9 +25,9 @@ class Run(Stopping):
         self.last: str | None = None  # the key of the handler's latest call
         self.cancel_at: str | None = None  # a saved call that raises Canceled in place of its result
         self.errors: list[tuple[BaseException, str]] = []  # that calls have raised, with their keys
-        self.unheard: set[str] = set()  # the keys of effects whose results nobody waited for
+        self.unheard: dict[str, Branch] = {}  # the calls that ended in a branch which nobody waited for
         self.sharing: set[str] = set()  # the names of calls that have changed branch
-        self.lines: dict[tuple[str, ...], Any] = {}  # by the steps around them: see finishes.py
+        self.lines: dict[tuple[object, ...], Any] = {}  # by steps and loop: see finishes.py
         self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names
         self._ahead: set[str] = set()  # the handler's own rows that this run has yet to come to
         self._recent: list[str] = []  # what the last run to save anything finished, and this has yet to reach
@@ -46,7 +46,7 @@ class Run(Stopping):
 
     def reach(self, row: Row, branch: Branch) -> None:
         self._ahead.discard(row.key)
-        self.unheard.discard(row.key)
+        self.unheard.pop(row.key, None)
         self.replaying &= bool(self._ahead)
         self.divergence.reach(row, branch)
 
@@ -54,7 +54,8 @@ class Run(Stopping):
         """Another try of a step replays what the last one saved, just as it would after a crash."""
         if self.ledger.inside.get(key):
             self.reopen(*(error for error, each in self.errors if each == key))  # for the agent's own loop
-            self.ledger.expect(self.ledger.inside[key])
+            self.ledger.expect(inner := self.ledger.inside[key])
+            self.unheard = {each: by for each, by in list(self.unheard.items()) if each not in inner}
             self.lines = {scope: line for scope, line in list(self.lines.items()) if key not in scope}
 
     def seconds_left(self, on_this_worker: bool = False) -> float:

@@ -17,15 +17,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, get_args
+from typing import Any, ClassVar, NoReturn, get_args
 
 from finch_agent.durable.branches import Try, following, here
 from finch_agent.durable.outcomes import Ended, Failed, Overtaken, Pause, Paused, Stop, crashed
 from finch_agent.durable.ports import CLEAN_UP_SECONDS, GRACE_SECONDS, Host
 from finch_agent.errors import Canceled, Misuse
-
-if TYPE_CHECKING:
-    from finch_agent.durable.waiting import Wait
 
 GLANCE_SECONDS = 0.005
 
@@ -42,7 +39,7 @@ class Stopping:
         self.busy = False  # a call has raised Busy
         self.told = False  # Canceled has been raised
         self.tries: set[Try] = set()
-        self.waits: set[Wait] = set()
+        self.waits: list[Any] = []  # those of waiting.py, oldest first
         self.on_stop: Callable[[], object] | None = None  # these two only while an async handler runs
         self.cancel_handler: Callable[[], object] | None = None
         self._moved = True  # since the last interruption, a call has ended or the host was used

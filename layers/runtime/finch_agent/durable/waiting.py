@@ -25,9 +25,9 @@ def refuse_if_stranded(run: Run, branch: Branch) -> None:
 
 
 def go_on(run: Run, call: Call) -> None:
-    """A new call is about to start. A branch's maker that does so has stopped waiting for it."""
+    """A new call is about to start. If that is in a waiting branch's maker, it has stopped waiting for it."""
     for wait in list(run.waits):
-        if wait.call.asks or (not call.is_wait and here() in wait.branch.lineage()):
+        if here() in wait.branch.lineage() or (wait.call.asks and not call.is_wait):
             wait.abandon()
 
 
@@ -46,23 +46,25 @@ class Wait:
         """Seconds to sleep. Returns the call's row, which for a question is its answer."""
         run, host, asks = self._run, self._run.host, self.call.asks
         loop, began = blocking and running_loop(), time.monotonic()
-        run.waits.add(self)
+        run.waits.append(self)
         try:
             self._check()
             until = self._limit(loop)
             while True:
+                # Only one question is open at a time. If the one before has paused the run, `_check` says so.
+                is_next = asks and next(each for each in list(run.waits) if each.call.asks) is self
+                self._check()
                 with run.noting():
-                    if asks and (answer := host.ask(asks)):
+                    if asks and is_next and (answer := host.ask(asks)):
                         return answer
                 if (left := until - host.now()) <= 0:
                     return run.halt(asks) if asks else self._row
                 yield host.pace(min(left, TICK_SECONDS))
-                self._check()
         except GeneratorExit:  # a timer has canceled it
             self.abandon()
             raise
         finally:
-            run.waits.discard(self)
+            run.waits.remove(self)
             if loop and self.stop:
                 from finch_agent.durable.loop import put_back
 

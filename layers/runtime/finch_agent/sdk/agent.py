@@ -160,7 +160,9 @@ class Agent:
         kinds = self._modes.values()
         if self._prices is None and not self._direct_spending and not any(kind.spending for kind in kinds):
             return handler
+        from finch_agent.adapters.http import hooks
         from finch_agent.adapters.models.spending import Spending
         from finch_agent.adapters.models.watch import watched
 
+        hooks.install()
         return partial(watched, handler, (own or Spending())._replace(prices=self._prices or {}))

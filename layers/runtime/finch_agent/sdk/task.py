@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar, overload
 
 from finch_agent.adapters import steps
-from finch_agent.durable.driver import perform
+from finch_agent.durable.perform import perform
 from finch_agent.durable.run import Run
 from finch_agent.errors import Misuse
 from finch_agent.protocol.content import read_content

@@ -12,9 +12,9 @@ from typing import Any, TypeVar, overload
 
 from finch_agent.adapters.steps import check_retries, refuse_inside_step
 from finch_agent.adapters.tools import Tool
-from finch_agent.durable.driver import perform
 from finch_agent.durable.identity import digest
 from finch_agent.durable.outcomes import Asked, stop_for, unwrapped
+from finch_agent.durable.perform import perform
 from finch_agent.durable.run import Run
 from finch_agent.errors import Misuse
 from finch_agent.protocol.documents import compact

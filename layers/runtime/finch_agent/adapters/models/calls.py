@@ -24,9 +24,9 @@ from finch_agent.adapters.models.verdicts import judge, retry_after
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import classes, raised, values
-from finch_agent.durable.driver import perform
 from finch_agent.durable.notices import warn_once
 from finch_agent.durable.outcomes import Pause, failed
+from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State, Usage
 from finch_agent.errors import Canceled, Misuse
 

@@ -9,9 +9,9 @@ from finch_agent.adapters.models.spending import Spending, read_dollars
 from finch_agent.adapters.models.verdicts import Tokens
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call, Result
-from finch_agent.durable.driver import perform
 from finch_agent.durable.notices import inform, warn_once
 from finch_agent.durable.outcomes import failed
+from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State, Usage
 from finch_agent.durable.run import Run
 from finch_agent.errors import Fail, check_name

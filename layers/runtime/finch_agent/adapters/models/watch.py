@@ -4,16 +4,14 @@ A process runs one handler at a time, so what it knows of models is a global: a 
 ContextVar. Outside a handler, as in a health check, every request passes through untouched.
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from finch_agent.adapters.http import hooks
 from finch_agent.adapters.models import prices
 from finch_agent.adapters.models.apis import Route, recognise
 from finch_agent.adapters.models.calls import SENDING, ModelCall, Models
-from finch_agent.adapters.models.exchange import Reply, Request, read_request
+from finch_agent.adapters.models.exchange import Request, read_request
 from finch_agent.adapters.models.meter import Meter
 from finch_agent.adapters.models.spending import Spending
 from finch_agent.durable.handlers import call
@@ -23,13 +21,12 @@ from finch_agent.durable.run import Run
 from finch_agent.errors import Busy
 
 _models: Models | None = None
-_stand_in: Callable[[Request], Reply | None] | None = None
+stand_in: Callable[[Request, ModelCall | None], ModelCall] | None = None  # the devkit's scripted model
 
 
 def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> Any:
     """Call any kind of handler."""
     global _models
-    hooks.install()
     run: Run = Run.active
     meter = run.context._meter if run.context else Meter(run)
     meter.spending, meter.is_watching = spending, True
@@ -48,45 +45,16 @@ def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> A
         _models = outer
 
 
-@contextmanager
-def standing_in(model: Callable[[Request], Reply | None]) -> Iterator[None]:
-    """For tests and `replay`: `model` answers each model call. It reaches the network only on a None."""
-    global _stand_in
-    hooks.install()
-    outer, _stand_in = _stand_in, model
-    try:
-        yield
-    finally:
-        _stand_in = outer
-
-
-class _Scripted(NamedTuple):
-    answer: Callable[[], Reply | None]
-    call: ModelCall | None
-
-    def perform(self, send: Callable[[], Reply]) -> Reply:
-        def answer() -> Reply:
-            return self.answer() or send()
-
-        return self.call.perform(answer) if self.call else answer()
-
-    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Reply:
-        async def answer() -> Reply:
-            return self.answer() or await send()
-
-        return await (self.call.perform_async(answer) if self.call else answer())
-
-
-def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCall | _Scripted | None] | None:
+def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCall | None] | None:
     """For what may be a model call, a function of its headers and body, so that no other body is read."""
-    if (_models or _stand_in) and not SENDING.get() and (route := recognise(method, url)):
+    if (_models or stand_in) and not SENDING.get() and (route := recognise(method, url)):
         return partial(_begin, _models, route)
     return None
 
 
 def _begin(
     models: Models | None, route: Route, headers: Mapping[str, str], content: object
-) -> ModelCall | _Scripted | None:
+) -> ModelCall | None:
     content = content.encode() if isinstance(content, str) else content
     if content is None:
         return None
@@ -99,7 +67,7 @@ def _begin(
         begun = _let_pass(models, api, "it starts work which is paid for later")
     else:
         begun = ModelCall(models, request) if models else None
-    return _Scripted(partial(_stand_in, request), begun) if _stand_in else begun
+    return stand_in(request, begun) if stand_in else begun
 
 
 def _let_pass(models: Models | None, api: str, why: str) -> ModelCall | None:

@@ -12,7 +12,7 @@ from finch_agent.errors import Misuse
 from finch_agent.sandbox.child.remote import Remote
 from finch_agent.sandbox.messages import SILENT, CheckHealth, Job, RunDirect, RunTask, RunTurn
 from finch_agent.sdk.agent import Agent
-from finch_agent.sdk.direct.request import NOT_OFFERED, DirectRequest, run_direct
+from finch_agent.sdk.direct_request import NOT_OFFERED, DirectRequest, run_direct
 from finch_agent.sdk.execute import run_task, run_turn
 from finch_agent.sdk.loading import describe
 
