@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from finch_agent.storage.journal import Row
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.storage.table import Conflict
 from finch_agent.storage.tasks import Change
 from tests.world import Fault
@@ -45,23 +45,40 @@ def begin_run(world, task_id, run_id):
     return tasks.journal(tasks.apply(task, run, world.clock.now())[0])
 
 
-def test_a_journal_refuses_a_run_that_another_has_overtaken(world):
+def step(name, value=b"", state=State.DONE):
+    return Row(f"step:{name}", Kind.STEP, name, state, value=value)
+
+
+def test_a_journal_refuses_a_fenced_save_from_a_run_that_another_has_overtaken(world):
     world.eager, task_id = False, world.start()
     older, newer = begin_run(world, task_id, "older"), begin_run(world, task_id, "newer")
-    newer.save(Row("step:a", {}, "v1/a-key"))
-    with pytest.raises(Conflict):
-        older.save(Row("step:a", {}, b"late"))
-    assert older.read() == [Row("step:a", {}, "v1/a-key", saved_at=world.clock.now())]
+    newer.save(step("a", "v1/a-key"))
+    for late in (step("b"), step("b", state=State.STARTED), step("a", state=State.WAITING)):
+        with pytest.raises(Conflict):
+            older.save(late, fenced=True)
+    assert older.read() == [step("a", "v1/a-key")._replace(saved_at=world.clock.now())]
+
+
+@pytest.mark.parametrize(
+    ("state", "fenced"), [(State.DONE, False), (State.DONE, True), (State.WAITING, False)]
+)
+def test_a_finished_row_stands_and_is_handed_to_whoever_comes_second(world, state, fenced):
+    world.eager, task_id = False, world.start()
+    older, newer = begin_run(world, task_id, "older"), begin_run(world, task_id, "newer")
+    assert older.save(step("a", b"first")) is None
+    first = step("a", b"first")._replace(saved_at=world.clock.now())
+    assert newer.save(step("a", b"second", state), fenced) == first
+    assert newer.read() == [first]
 
 
 def test_only_a_save_that_needs_a_live_task_is_refused_after_a_cancel(world):
     world.eager, task_id = False, world.start()
     journal = begin_run(world, task_id, "run")
-    journal.save(Row("before", {}), live=True)
+    journal.save(step("before"), fenced=True, live=True)
     world.cancel(task_id)
     with pytest.raises(Conflict):
-        journal.save(Row("refused", {}), live=True)
-    journal.save(Row("after", {}))
+        journal.save(step("refused"), fenced=True, live=True)
+    journal.save(step("after"), fenced=True)
     assert {row.name for row in journal.read()} == {"before", "after"}
 
 
