@@ -113,7 +113,7 @@ def work(task):
     if task.text == "crash":
         raise LookupError("no such nest")
     if task.text == "nap":
-        task.sleep("nap", 600)
+        task.sleep("nap", 1200)
     if task.text.startswith("talk"):
         print("begun", task.text)
         try:
@@ -129,7 +129,7 @@ def work(task):
         ]
     if task.text.startswith("gate"):
         task.step("gate", wait_at, task.text.removeprefix("gate "))
-        task.sleep("rest", 600)
+        task.sleep("rest", 1200)
     if task.text == "colour":
         colour = task.ask("colour", "Which colour?", timeout=2).text
         return f"colour={colour} size={task.ask('size', 'Which **size**?').text}"

@@ -16,7 +16,7 @@ COMMAND = [str(Path(sys.executable).with_name("finch-agent")), "dev"]
 class Dev:
     """Its files are saved as Windows saves them, with a BOM and CRLF."""
 
-    def __init__(self, folder, app, env="", wire="finch_v2", port=0, ready_file=None):
+    def __init__(self, folder, app, env="", wire="finch_v2", port=0, ready_file=None, flags=()):
         self.agent, self.tmp = folder / "我的 agent", folder / "tmp"
         self.ready_file = ready_file or folder / "ready.json"
         self.agent.mkdir(parents=True)
@@ -27,7 +27,7 @@ class Dev:
         options = ["--agent", self.agent, "--port", str(port), "--ready-file", self.ready_file]
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [*COMMAND, *options, "--wire", wire],
+                [*COMMAND, *options, "--wire", wire, *flags],
                 cwd=folder,
                 stdout=output,
                 stderr=output,

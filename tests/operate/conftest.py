@@ -11,15 +11,18 @@ from finch_devkit.stack import LocalStack
 from tests.operate import account
 
 
-@pytest.fixture(scope="package")
-def stack(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("operate")
+def serve(folder):
     shutil.copytree(Path(__file__).with_name("agent"), folder / "agent")
     (folder / "agent" / ".env").write_text(f"SHOP_API_KEY={account.SHOP_API_KEY}\n")
     with LocalStack(folder / "agent") as running:
         running.ready.write(folder / ".finch" / "ready.json")
         account.deploy(running, "shop")
         yield running
+
+
+@pytest.fixture(scope="package")
+def stack(tmp_path_factory):
+    yield from serve(tmp_path_factory.mktemp("operate"))
 
 
 @pytest.fixture(scope="package")

@@ -10,9 +10,16 @@ from finch_devkit.problem import Problem
 from finch_devkit.project.paths import bundled_root
 from finch_devkit.stack import blueprint
 from finch_devkit.stack.template import Template
+from tests.operate.conftest import serve
 from tests.stack.stand_in import eventually
 
 HERE = ("--host", "127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """Its own, since the samples leave tasks and turns that other tests would count."""
+    yield from serve(tmp_path_factory.mktemp("events"))
 
 
 @pytest.fixture
@@ -84,6 +91,12 @@ def test_only_what_a_container_will_call_has_the_containers_name_for_this_machin
     cli("event", "--env-vars", path := tmp_path / "variables.json")
     endpoints = {each["FINCH_LOCAL_AWS_ENDPOINT"] for each in json.loads(path.read_text()).values()}
     assert [httpx.URL(each).host for each in endpoints] == ["host.docker.internal"]
+
+
+def test_a_worker_in_a_container_pauses_at_a_question_since_nobody_will_answer(cli, stack, tmp_path):
+    cli("event", "--env-vars", path := tmp_path / "variables.json")
+    assert json.loads(path.read_text())["WorkerFunction"]["FINCH_WAIT_SECONDS"] == "0"
+    assert stack.variables("worker")["FINCH_WAIT_SECONDS"] == "600"
 
 
 def test_sending_checks_the_reply_and_fails_on_a_bad_one(cli, stack):

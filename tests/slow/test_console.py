@@ -273,7 +273,7 @@ def test_every_row_carries_its_order_and_only_this_task_shows_no_others(page, sc
     assert len(set(marks)) == 3 and all(marks)
     page.get_by_label("Only this task").check()
     printed = page.locator(".row[data-level=print]:visible .text")
-    expect(printed).to_have_text([f"{word} talk {screen} c" for word in ("begun", "begun", "tidied")])
+    expect(printed).to_have_text([f"{word} talk {screen} c" for word in ("begun", "tidied")])
     assert set(rows(page).locator(".mark").all_inner_texts()) == {mark}
 
 
@@ -399,7 +399,7 @@ def test_an_option_stays_in_sight_and_an_expiry_says_what_it_waited_for(page):
     page.locator("#history a").nth(1).click()
     told, mark = entry(page, "expired").inner_text(), page.locator("#mark").inner_text()
     if page.locator(".row", has_text=re.compile(f"{mark}worker.*paused")).count():
-        assert "It was in the sleep 'nap', which had 59" in told
+        assert "It was in the sleep 'nap', which had 1,19" in told
     open_mode(page, "Task")
     page.get_by_role("button", name="Remove Deadline, in seconds: 4").click()
     say(page, "nap")
@@ -570,6 +570,7 @@ def span(page, name):
 def test_the_steps_show_which_of_four_failed_and_what_the_others_returned(page):
     order(page, "weigh")
     expect(entry(page, "question")).to_contain_text("How?")
+    expect(page.locator("#steps .aside")).to_have_text("The handler is waiting in place.")
     say(page, f"gently {SCRIPT}")
     expect(page.locator("#status")).to_have_text("failed")
     open_pane(page, "Steps")
@@ -584,12 +585,7 @@ def test_the_steps_show_which_of_four_failed_and_what_the_others_returned(page):
     expect(page.locator("#steps .what")).to_have_text(["model", "question", "model", *["step"] * 4])
     lefts = page.locator("#steps .track > span").evaluate_all("all => all.map((each) => each.offsetLeft)")
     assert lefts == sorted(lefts) and lefts[0] < lefts[-1]
-    expect(page.locator("#steps .resume")).to_have_text(
-        [
-            "Run 2 after the question · 1 replayed, not run again",
-            "Run 3 after the wait · 5 replayed, not run again",
-        ]
-    )
+    expect(page.locator("#steps .resume")).to_have_count(0)
     expect(page.locator("#total")).to_contain_text("200 tokens in, 40 out, $0.40")
     expect(page.locator(".order > header")).to_contain_text(
         re.compile("quantity 1 · deadline 30 min[0-9a-f-]{36}")
@@ -611,11 +607,12 @@ def test_a_step_shows_while_it_runs_and_a_cancel_stops_the_sleep_after_it(page, 
     (tmp_path / "gate").touch()
     expect(span(page, "gate").locator("pre")).to_have_text("open")
     expect(span(page, "rest").locator(".state")).to_have_text("asleep")
+    expect(page.locator("#steps .aside")).to_have_count(0)  # so long a sleep holds no worker
     open_pane(page, "Buyer")
     page.locator("#cancel").click()
     open_pane(page, "Steps")
     expect(span(page, "rest").locator(".state")).to_have_text("interrupted")
-    expect(page.locator("#steps .resume")).to_contain_text("to clean up")
+    expect(page.locator("#steps .resume")).to_have_text("Run 2 to clean up · 1 replayed, not run again")
 
 
 @sized

@@ -108,3 +108,15 @@ def test_when_dev_has_died_it_starts_the_agent_and_shows_its_log(stack, piped, t
         result = piped("crash")
     assert result.returncode == 1
     assert "about to divide" in result.stderr and "ZeroDivisionError" in result.stderr
+
+
+@pytest.mark.parametrize(("flags", "starts"), [([], 1), (["--replay"], 2)])
+def test_a_question_starts_the_handler_again_only_with_replay(piped, flags, starts):
+    agent = Path(__file__).with_name("agent")
+    result = piped("--agent", agent, *flags, "--mode", "task", "count", input=b"dry\n")
+    assert (result.returncode, (result.stdout + result.stderr).count("the handler begins")) == (0, starts)
+
+
+def test_replay_cannot_be_asked_of_a_provider_that_is_running(piped):
+    result = piped("--replay", "--ready-file", "ready.json", "hello")
+    assert (result.returncode, "Choose one provider" in result.stderr) == (1, True)

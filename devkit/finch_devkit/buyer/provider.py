@@ -15,16 +15,22 @@ from finch_devkit.simulator import Finch, as_finch_does
 
 @contextmanager
 def connect(
-    screen: Screen, ready_file: Path | None, agent: Path | None, wire: str | None, real_aws: bool
+    screen: Screen,
+    ready_file: Path | None,
+    agent: Path | None,
+    wire: str | None,
+    real_aws: bool,
+    replay: bool,
 ) -> Iterator[Finch]:
     with ExitStack() as running:
         if ready_file:
             ready = Ready.read(ready_file)
-        elif not (agent or wire or real_aws) and (dev := _running_dev()):
+        elif not (agent or wire or real_aws or replay) and (dev := _running_dev()):
             screen.note("Using the running `finch-agent dev`, which shows the agent's log.")
             ready = dev
         else:
-            ready = running.enter_context(_started(screen, agent or default_agent_dir(), wire, real_aws))
+            folder = agent or default_agent_dir()
+            ready = running.enter_context(_started(screen, folder, wire, real_aws, replay))
         if not is_local(ready):
             screen.note("This provider cannot reach your machine, so no file can go either way.", "yellow")
         listen = ("127.0.0.1", 0) if is_local(ready) else None
@@ -51,17 +57,19 @@ def _running_dev() -> Ready | None:
 
 
 @contextmanager
-def _started(screen: Screen, folder: Path, wire: str | None, real_aws: bool) -> Iterator[Ready]:
+def _started(screen: Screen, folder: Path, wire: str | None, real_aws: bool, replay: bool) -> Iterator[Ready]:
     # Imported here, so that buying from a running provider starts at once.
     from finch_devkit.check.targets import describe, logged_error
     from finch_devkit.stack import LocalStack, Record
+    from finch_devkit.stack.local import ALWAYS_PAUSE
 
     def show(record: Record) -> None:
         """What the agent prints, and why it failed."""
         if text := record.text if record.json is None else logged_error(record):
             screen.note(text)
 
-    stack = LocalStack(folder, wire or "finch_v2", real_aws=real_aws, on_record=show)
+    parameters = ALWAYS_PAUSE if replay else None
+    stack = LocalStack(folder, wire or "finch_v2", parameters=parameters, real_aws=real_aws, on_record=show)
     screen.note(f"Starting {stack.agent_dir / 'app.py'}")
     with stack:
         describe(stack, real_aws)  # An agent that cannot load says why now.

@@ -13,6 +13,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 MODE = click.Choice(("conversation", "task", "generation", "direct"), case_sensitive=False)
 FILE = click.Path(dir_okay=False, path_type=Path)
+REPLAY = click.option(
+    "--replay", is_flag=True, help="Pause a task at every wait, and replay its handler, as a long wait does."
+)
 OPTIONS = (
     click.option(
         "--agent",

@@ -10,6 +10,7 @@ import click
 from rich.console import Console
 
 from finch_agent.redaction import Secrets
+from finch_devkit.cli.agent_options import REPLAY
 from finch_devkit.console.loading import Loader
 from finch_devkit.console.site import Door
 from finch_devkit.problem import Problem
@@ -17,6 +18,7 @@ from finch_devkit.project.paths import default_agent_dir, default_ready_file
 from finch_devkit.ready import WIRES, Ready
 from finch_devkit.stack import LocalStack, reloading
 from finch_devkit.stack.display import Display
+from finch_devkit.stack.local import ALWAYS_PAUSE
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -52,8 +54,15 @@ class Stopped(BaseException):
     "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
 )
 @click.option("--docker", is_flag=True, help="Let the containers of `sam local` reach the local AWS.")
+@REPLAY
 def command(
-    agent: Path | None, wire: str, port: int, ready_file: Path | None, real_aws: bool, docker: bool
+    agent: Path | None,
+    wire: str,
+    port: int,
+    ready_file: Path | None,
+    real_aws: bool,
+    docker: bool,
+    replay: bool,
 ) -> None:
     """Serve the agent and its console, and reload it when it is saved.
 
@@ -68,6 +77,7 @@ def command(
         agent or default_agent_dir(),
         wire,
         port,
+        ALWAYS_PAUSE if replay else None,
         real_aws=real_aws,
         docker=docker,
         on_record=display.record,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from finch_devkit.cli.agent_options import MODE, agent_options, interrupt_on_termination
+from finch_devkit.cli.agent_options import MODE, REPLAY, agent_options, interrupt_on_termination
 from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_ready_file
 
@@ -28,6 +28,7 @@ INTERRUPTED = 130
     metavar="DIR",
     help="Where to save the agent's files.  [default: .finch/files]",
 )
+@REPLAY
 @agent_options
 def command(
     message: tuple[str, ...],
@@ -36,6 +37,7 @@ def command(
     data: str | None,
     quantity: int | None,
     save_to: Path | None,
+    replay: bool,
     agent: Path | None,
     wire: str | None,
     real_aws: bool,
@@ -63,8 +65,10 @@ def command(
     from finch_devkit.project.listing import Listing, read_listing
     from finch_devkit.simulator import Part
 
-    if ready_file and (agent or wire or real_aws):
-        raise Problem("Choose one provider: a local agent (--agent, --wire, --real-aws) or --ready-file.")
+    if ready_file and (agent or wire or real_aws or replay):
+        raise Problem(
+            "Choose one provider: a local agent (--agent, --wire, --real-aws, --replay) or --ready-file."
+        )
     if pipe := next((path for path in attach if not path.is_file()), None):
         raise Problem(f"{pipe} is not a regular file. Save it as one, and attach that.")
     extras: list[Part] = [*attach]
@@ -79,7 +83,7 @@ def command(
     interrupt_on_termination()
     try:
         keyboard = Keyboard(screen, " ".join(message), extras)
-        with connect(screen, ready_file, agent, wire, real_aws) as finch:
+        with connect(screen, ready_file, agent, wire, real_aws, replay) as finch:
             listing = read_listing(Path(finch.ready.agent_dir)) if finch.ready.agent_dir else Listing()
             mode = mode or (named.mode if (named := listing.named(offer)) else "conversation")
             chosen = None if mode == "direct" else listing.choose(mode, offer)

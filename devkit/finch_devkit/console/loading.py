@@ -60,6 +60,10 @@ class Loader:
         except Problem as problem:
             warnings.append(f"{problem} The agent keeps the values that it had.")
         self._stack.restart()
+        try:
+            self._site.pause_old_runs()
+        except Problem as problem:
+            warnings.append(f"{problem} They go on with the old code.")
         self.load(f"Reloaded the agent ({', '.join(sorted(names))})", *warnings)
 
     def warn(self, text: str) -> None:

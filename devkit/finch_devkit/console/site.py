@@ -77,6 +77,11 @@ class Site:
             with contextlib.suppress(Problem), explained("keep a log line"):  # `dev` is stopping
                 self._stack.keep_line(line, record.time.timestamp())
 
+    def pause_old_runs(self) -> None:
+        from finch_devkit.console.waiting import pause_old_runs  # which imports the runtime's storage
+
+        pause_old_runs(self._stack)
+
     def show_error(self, headline: str, error: str) -> None:
         """The page keeps the forms of the last agent that loaded."""
         self._feed.put("agent", "agent", headline=headline, error=self._mask(error))

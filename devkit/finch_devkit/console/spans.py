@@ -40,7 +40,7 @@ class Spans:
     def hear(self, line: Item, at: float) -> None:
         match Event.of(line):
             case Event.STEP_STARTED:
-                head = str(line["step"]), Kind(line["kind"]), str(line["name"]), State.WAITING
+                head = str(line["step"]), Kind(line["kind"]), str(line["label"]), State.WAITING
                 row = Row(*head, within=tuple(line["within"]), tries=line["tries"])
                 self._begun[row.key] = Step(row, "running", at)
             case Event.STEP_ENDED if begun := self._begun.get(line["step"]):

@@ -1,23 +1,68 @@
-"""What a task was held up by when it expired. Finch is told only that it did, so this reads its record."""
+"""Tasks that wait: what one was held up by, and how one is moved to the agent's new code."""
+
+import threading
+import time
+from contextlib import suppress
 
 from finch_agent.clock import Clock
+from finch_agent.durable.outcomes import Paused
+from finch_agent.durable.row import Kind, State
+from finch_agent.protocol.lifecycle import Status
+from finch_agent.service.tasks import schedule
+from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.deployment import Deployment
 from finch_devkit.operate.orders.order import Order
 from finch_devkit.operate.records import Records
+from finch_devkit.operate.trouble import explained
+from finch_devkit.problem import Problem
+
+LOOK_SECONDS = 0.5
 
 
 def held_up_by(stack: Deployment, task_id: str) -> str:
+    """Finch is told only that the task expired, so this reads its record."""
     records = Records(stack, Clock())
     order = Order(records, records.find(task_id))
-    for step in reversed(order.steps):
-        name = stack.redact(step.name)
-        if step.kind == "sleep" and (left := step.facts["until"] - order.task.deadline) >= 0:
+    for row in (step.row for step in reversed(order.steps)):
+        name = stack.redact(row.name)
+        if row.kind is Kind.SLEEP and (left := row.until - order.task.deadline) >= 0:
             return f"It was in the sleep {name!r}, which had {left:,.0f} s to go."
-        if step.state == "waiting":
+        if row.state is State.WAITING:
             return f"It was waiting for {name!r}."
-        if step.state == "started":
+        if row.state is State.STARTED:
             return f"It was in the step {name!r}."
     if not order.task.fence:
         return "It had not begun."
-    after = f", after {stack.redact(order.steps[-1].name)!r}" if order.steps else ""
+    after = f", after {stack.redact(order.steps[-1].row.name)!r}" if order.steps else ""
     return f"Its handler was still at work{after}."
+
+
+def pause_old_runs(stack: Deployment) -> None:
+    """After a reload, each run that is under way pauses at its next wait, and is replayed on the new code.
+
+    Killing its worker would count as a crash, and three saves would fail the task.
+    """
+    records = Records(stack, Clock())
+
+    def follow(tasks: list[TaskRecord]) -> None:
+        with suppress(Problem), explained("pause a task"):  # `dev` is stopping
+            while tasks := [task for task in tasks if not _pause(records, task)]:
+                time.sleep(LOOK_SECONDS)
+
+    with explained("pause the tasks that wait"):
+        live = records.newest((Status.WORKING, Status.INPUT_REQUIRED), 0, time.time() + 1)
+        at_work = [task for task in live if task.run_id and not _pause(records, task)]
+    threading.Thread(target=follow, args=[at_work], daemon=True).start()
+
+
+def _pause(records: Records, old: TaskRecord) -> bool:
+    """Ends that run if it is waiting. Returns whether it is over."""
+    task, now = records.tasks.reread(old), time.time()
+    if task.run_id != old.run_id or task.status.terminal:
+        return True
+    rows = records.tasks.journal(task).read()
+    # A wait_for counts no tries, and does not store when its next check is due.
+    waits = any(row.until > now or (row.state is State.WAITING and not row.tries) for row in rows)
+    if not (waits or task.question) or any(row.state is State.STARTED for row in rows):
+        return False
+    return records.tasks.apply(task, schedule.leave(task, Paused(now), None, False, now), now)[1]

@@ -26,7 +26,9 @@ def variables(stack: DevStack | None, host: str) -> Variables:
         alone = {"FINCH_DIRECT_AUTH": "None", "FINCH_AGENT_SECRETS": "", "FINCH_AGENT_SETTINGS": settings}
         return {"DirectFunction": alone}
     endpoint = {"FINCH_LOCAL_AWS_ENDPOINT": on_host(stack.ready.aws_endpoint, host)}
-    return {function: values | endpoint for function, values in stack.variables.items()}
+    found = {function: values | endpoint for function, values in stack.variables.items()}
+    found["WorkerFunction"]["FINCH_WAIT_SECONDS"] = "0"  # nobody is there to answer a sample's question
+    return found
 
 
 def write_variables(path: Path, values: Variables) -> None:

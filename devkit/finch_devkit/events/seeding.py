@@ -1,10 +1,12 @@
 """A task for a sample to act on. No execution drives it, so it stays as it is until the sample runs."""
 
 from finch_agent.clock import Clock
+from finch_agent.durable.outcomes import Asked
 from finch_agent.protocol import replies
 from finch_agent.protocol.dispatch import read_dispatch
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.lifecycle import Status
+from finch_agent.service.tasks import schedule
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
@@ -33,8 +35,8 @@ def _changes(task: TaskRecord, status: Status, now: float) -> list[Change]:
     if status is Status.QUEUED:
         return []
     if status is Status.INPUT_REQUIRED:
-        values = {"question": "question:sample", "due_at": task.deadline}
-        last = Change(status, replies.asking({"sample": "Shall I go on?"}), values)
+        asking = schedule.ask(task, Asked({"sample": "Shall I go on?"}, "question:sample"), now)
+        last = asking._replace(values={**asking.values, "due_at": task.deadline})
     else:
         last = Change(status, replies.completion([{"type": "text", "text": "A sample result."}], [], now))
     return [Change(Status.WORKING), last]

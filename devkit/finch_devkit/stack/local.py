@@ -30,6 +30,8 @@ from finch_devkit.stack.provision import provision
 from finch_devkit.stack.template import Template
 from finch_devkit.stack.web import Handler, Server
 
+ALWAYS_PAUSE = {"WaitSeconds": 0}
+
 
 class LocalStack:
     """Runs while it is entered. `concurrency` bounds each function's processes; further calls wait."""

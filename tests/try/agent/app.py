@@ -25,6 +25,8 @@ def chat(turn):
 @agent.task
 def write(task):
     task.progress("Drafting [bold]now\x1b[2J", percent=40)
+    if task.text == "count":
+        print("the handler begins")
     if task.text == "slow":
         task.sleep("nap", 600)
     if task.text == "brief":

@@ -67,7 +67,9 @@ function orderElement(order, turn) {
   for (const resume of order.resumes.toReversed())
     lines.splice(resume.after, 0, kept(resume.first, resume, () => resumption(resume)));
   const idle = !states.some(({ state }) => state === "running");
-  const note = order.running && idle ? "The handler is running." : own.length ? "" : "It has saved no step.";
+  const waits = states.some(({ state }) => ["open", "asleep", "waiting"].includes(state));
+  const doing = waits ? "The handler is waiting in place." : "The handler is running.";
+  const note = order.running && idle ? doing : own.length ? "" : "It has saved no step.";
   if (note) lines.push(kept("note", note, () => h("p.aside", {}, note)));
   const section = elementFor(order.id, 0, () => h("section.order"));
   const facts = [order.terms, order.advice, turn && order.total];
