@@ -14,6 +14,7 @@ from finch_devkit.stack import LocalStack
 from finch_devkit.testing.model.script import Model
 from tests.long import long_except
 from tests.models.server import serving
+from tests.stack.stand_in import eventually
 from tests.tools import ROOT, installed
 
 AGENT = Path(__file__).with_name("frameworks") / "agent"
@@ -59,11 +60,11 @@ class Shop:
     def __init__(self, stack, finch, server, log):
         self.stack, self.finch, self.server, self._log = stack, finch, server, log
 
-    def order(self, framework, model, *data):
+    def order(self, framework, model, *data, **parameters):
         """The task, and the question that it has stopped at."""
         self._log.write_text("")
         self.server.model, self._seen = model, 0
-        task = self.finch.task("Plan a weekend away", *data, offer_id=framework)
+        task = self.finch.task("Plan a weekend away", *data, offer_id=framework, parameters=parameters)
         return task, self.question(task)
 
     def question(self, task):
@@ -76,6 +77,11 @@ class Shop:
         for _ in task._ticks(SECONDS, 0.1):
             if self.lines(task, "the run ended")[-1]["outcome"] == "ended":
                 return
+
+    def let_time_pass(self, task):
+        """Until an impatient framework has given up on its tool, and the run has ended for that."""
+        self._log.with_name("later").touch()
+        eventually(lambda: self.lines(task, "the run ended"), SECONDS)
 
     def tools(self):
         return Counter(self._log.read_text().splitlines())
@@ -112,12 +118,10 @@ def pays_twice_only_for_interrupted_calls(shop, framework):
     fare = {} if framework == "anthropic" else {"fare Oslo": 1}
     assert shop.tools() == {"weather Oslo": 1, "weather Rome": 1, "book Oslo": 1, **fare}
     called = shop.lines(task, "a model was called")
-    assert [(line["tries"], line["input_tokens"]) for line in called] == [
-        (2, 100),
-        (2, 100),
-        (1, 100),
-        (1, 100),
-    ]
+    # The try that broke off was saved before the kill, so it still counts, by an estimate of its tokens.
+    assert [line["tries"] for line in called] == [2, 2, 2, 1]
+    first, second, with_the_broken_try, last = (line["input_tokens"] for line in called)
+    assert first == second == last == 100 < with_the_broken_try
     assert all(line["usd"] > 0 for line in called)
 
 
@@ -138,8 +142,22 @@ def test_an_order_outlasts_faults_and_stops_at_a_cancel(shop, framework):
     starts_nothing_after_a_cancel(shop, framework)
 
 
-def test_each_api_through_its_own_sdk():
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", AGENT.with_name("through_sdks.py")]
+@pytest.mark.parametrize("framework", long_except(["openai_agents", "pydantic_ai"], "openai_agents"))
+def test_an_order_completes_though_its_framework_times_a_question_out(shop, framework):
+    model = Model().calls("ask_buyer", question="Oslo or Rome?").says("Oslo it is.")
+    task, question = shop.order(framework, model, impatient=True)
+    shop.let_time_pass(task)
+    task.answer(ANSWER)
+    ending = task.wait("completed", "failed", timeout=SECONDS)
+    assert (question, ending.text) == ("Oslo or Rome?", "Oslo it is."), shop.trouble()
+    assert [ANSWER in json.dumps(request) for request in model.requests] == [False, True]
+    assert shop.lines(task, "the run ended")[0]["outcome"] == "asked"
+
+
+def test_each_api_through_its_own_sdk_and_saved_tools_in_frameworks():
+    """One process for both, since importing the frameworks takes most of the time."""
+    files = [AGENT.with_name(name) for name in ("through_sdks.py", "saved_tools.py")]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *files]
     variables = os.environ | {"PYTHONPATH": packages()}
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

@@ -3,8 +3,6 @@
 import asyncio
 import base64
 import json
-import os
-import socket
 from importlib import import_module
 
 import aiohttp
@@ -14,12 +12,13 @@ import pytest
 from google import genai
 
 from finch_agent import Agent, ask_buyer
-from finch_agent.errors import Misuse
-from finch_agent.adapters.models import calls, prices
+from finch_agent.adapters.models import prices
 from finch_agent.adapters.models.exchange import Reply
+from finch_agent.errors import Misuse
 from tests.docs.pages import tokens
 from tests.models.calling import everything_in, rows
 from tests.models.server import KEY, serving
+from tests.slow.frameworks.loopback import loopback_only  # noqa: F401
 from tests.slow.test_frameworks import AGENT, FRAMEWORKS
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
@@ -31,27 +30,8 @@ GEMINI = {"model": "gemini-2.5-flash", "contents": "Hi"}
 GPT_USD, CLAUDE_USD, GEMINI_USD = 0.00045, 0.0006, 0.00008
 
 
-@pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
-    """Under `finch.model`, an SDK keeps its maker's own URL, since some behave differently there."""
-    look_up, refused = socket.getaddrinfo, []
-
-    def guarded(host, *more, **options):
-        if host not in ("127.0.0.1", b"127.0.0.1"):
-            refused.append(host)
-            raise socket.gaierror("A test may call only loopback")
-        return look_up(host, *more, **options)
-
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    yield
-    assert refused == []
-
-
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(calls, "WAITS", [0] * len(calls.WAITS))
     with serving() as server:
         for name, value in server.variables.items():
             monkeypatch.setenv(name, value)

@@ -4,6 +4,7 @@ import inspect
 from contextlib import contextmanager
 from importlib import import_module
 
+import impatient
 from travel import note
 
 from finch_agent import Agent, Canceled, Task
@@ -13,6 +14,8 @@ agent = Agent()
 
 @agent.task(autosave=True, budget=1)
 def trip(task: Task):
+    if task.parameters.get("impatient"):
+        return impatient.plan(task.offer_id, task.text)
     plan = import_module(f"by_{task.offer_id}").plan
     if inspect.iscoroutinefunction(plan):
         return trip_async(task, plan)
