@@ -32,7 +32,7 @@ def chat(turn: Turn) -> str | Ask:
 
 @agent.task
 def edit(task: Task) -> str:
-    # After the question this function starts again from the top, and the step returns its saved result.
+    # After a crash or a long wait this starts again from the top, and the step returns its saved result.
     task.progress("Reading", percent=20)
     text = task.step("read", read, task)
     question = f"How many words may a sentence have? With no number, I use {LIMIT}."

@@ -1,4 +1,4 @@
-"""A generation that orders each image from Replicate once, and waits for it with no Lambda running.
+"""A generation that orders each image from Replicate once, and waits until it is ready.
 
 Set REPLICATE_API_TOKEN: in agent/.env on your machine, and with `finch-agent secrets add` on AWS.
 """
