@@ -8,6 +8,7 @@ import logging
 import queue
 import re
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
@@ -59,6 +60,11 @@ def test_arguments_that_differ_never_count_as_the_same_and_equal_ones_do(make):
     assert key(make(1)) == key(make(1)) != key(make(2))
 
 
+def test_langchains_callbacks_are_the_same_in_every_run():
+    manager = type("CallbackManager", (type("BaseCallbackManager", (Query,), {}),), {})
+    assert key(manager(parent_run_id=uuid.uuid4())) == key(manager(parent_run_id=uuid.uuid4()))
+
+
 def test_a_client_is_the_same_argument_after_it_has_been_used():
     holder = Query(session=requests.Session(), log=logging.getLogger("shop"))
     before = key(holder.session), key(holder)
@@ -104,6 +110,10 @@ def in_pool_with_contexts(work, names):
         return [job.result() for job in jobs]
 
 
+def in_nested_pools(work, names):
+    return in_pool_with_contexts(partial(in_pool_with_contexts, work), [names])[0]
+
+
 def in_tasks(work, names):
     async def together():
         return await asyncio.gather(*(asyncio.to_thread(work, name) for name in names))
@@ -111,7 +121,7 @@ def in_tasks(work, names):
     return asyncio.run(together())
 
 
-@pytest.mark.parametrize("together", [in_pool, in_pool_with_contexts, in_tasks])
+@pytest.mark.parametrize("together", [in_pool, in_pool_with_contexts, in_nested_pools, in_tasks])
 def test_equal_calls_keep_their_own_results_when_their_branches_change_places(world, agent, together):
     seats, plans = iter(["1A", "2B"]), []
 

@@ -66,12 +66,14 @@ async def _try(run: Run, driver: Driver, begun: Awaitable[Any] | None) -> None:
         if attempt not in run.awaited and not task.done():
             task.cancel()
             await asyncio.wait([task])
+        if task.done():  # which its callback may have yet to hear
+            driver.land()
         raise
 
 
 def _close(run: Run, close: Callable[[Any], None], runner: Any) -> None:
     """As asyncio.run ends, it cancels whatever is left on its loop."""
-    for each in run.awaited:
+    for each in {*run.awaited, *(each for each in list(run.tries) if each.sheltered)}:
         if each.loop and each.loop is runner._loop:
             run.let_finish(each)
     close(runner)

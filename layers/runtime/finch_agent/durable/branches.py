@@ -38,16 +38,7 @@ class Try:
     cancel: Callable[[], object] | None = None
     files: dict[str, Attached] = field(default_factory=dict)
     effects: dict[str, "Branch"] = field(default_factory=dict)  # by key: who made each effect inside it
-
-    def __post_init__(self) -> None:
-        self._was_heard, self.thread = not self.caller.unheard, threading.current_thread()
-
-    @property
-    def unheard(self) -> "Branch | None":
-        """Its branch, or that of a step around it, if that has been given up on since it began."""
-        if self._was_heard and self.caller.unheard:
-            return self.caller
-        return step.unheard if (step := self.caller.step) else None
+    thread: threading.Thread = field(default_factory=threading.current_thread)
 
 
 @dataclass(eq=False)
@@ -59,6 +50,7 @@ class Branch:
     alive: bool = True
     given_up: bool = False  # whoever waited for its result has stopped waiting
     saved_at: float = 0  # when it last finished a saved call
+    calls: set[object] = field(default_factory=set)  # the tries and waits that are under way in it
     made: Counter[str] = field(default_factory=Counter)
 
     def spawn(self, job: Any) -> "Branch":
@@ -98,10 +90,15 @@ class Branch:
         """It belongs to a try that has failed, as `gather` leaves its other branches when one raises."""
         return any(each.failed for each in self.tries())
 
-    @property
-    def unheard(self) -> bool:
-        """Nobody would get the result of a call that is under way in it."""
-        return self.given_up or not self.alive
+    def give_up(self) -> None:
+        """Nobody will get the result of what is under way in it."""
+        self.given_up = True
+        unheard.update(self.calls)
+
+    def end(self) -> None:
+        self.alive = False
+        if self.calls:  # they run on in a thread
+            self.give_up()
 
     def is_cleaning(self) -> bool:
         """Asked on the branch itself. A handler that has swallowed Canceled and gone on is not."""
@@ -114,13 +111,14 @@ class Branch:
 _HERE: ContextVar[Branch] = ContextVar("finch_branch")
 _thread = threading.local()
 _root = Branch()  # for a thread that nobody has handed a place
+unheard: set[Any] = set()  # those of `Branch.calls` that have been given up on
 _unhooks: dict[str, Callable[[], None]] = {}
 
 
 def here() -> Branch:
     branch, job = _HERE.get(_root), getattr(_thread, "job", None)
     # A job may run in a copy of its maker's context, as those of asyncio.to_thread do.
-    return job if job and branch is job.maker else branch
+    return job if job and branch in job.lineage() else branch
 
 
 @contextmanager
@@ -138,6 +136,7 @@ def following(now: float) -> Iterator[None]:
     """Round a task's handler."""
     global _root
     _root = Branch(saved_at=now)
+    unheard.clear()
     hook(threading.Thread, "start", _start)
     hook(ThreadPoolExecutor, "submit", _submit)
     follow_asyncio()
@@ -186,7 +185,8 @@ def _carry(branch: Branch, pooled: bool, job: Callable[..., Any], /, *arguments:
         with standing(branch):
             return job(*arguments, **keywords)
     finally:
-        _thread.job, branch.alive = None, False
+        _thread.job = None
+        branch.end()
 
 
 def _start(start: Callable[..., Any], thread: threading.Thread) -> Any:
@@ -208,7 +208,7 @@ def _create_task(create: Callable[..., Any], loop: object, coro: Any, **options:
     with suppress(RuntimeError):  # the caller has passed the very context that it runs in
         context.run(_HERE.set, branch)
     task = create(loop, coro, context=context, **options)
-    task.add_done_callback(lambda _: setattr(branch, "alive", False))
+    task.add_done_callback(lambda _: branch.end())
     return task
 
 
@@ -219,7 +219,8 @@ class _Watched(Future[Any]):
 
     def cancel(self) -> bool:
         # A pool's `map` cancels the other jobs when one has failed, which is no timer.
-        self.branch.given_up |= self.running() and isinstance(sys.exception(), TimeoutError | None)
+        if self.running() and isinstance(sys.exception(), TimeoutError | None):
+            self.branch.give_up()
         return super().cancel()
 
     def result(self, timeout: float | None = None) -> Any:
@@ -227,5 +228,6 @@ class _Watched(Future[Any]):
         try:
             return super().result(timeout)
         except TimeoutError:
-            self.branch.given_up = not self.done()
+            if not self.done():
+                self.branch.give_up()
             raise

@@ -15,12 +15,13 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from finch_agent.durable.branches import Branch, is_alone
+from finch_agent.durable.branches import Branch, is_alone, running_loop
 from finch_agent.durable.call import Call
 from finch_agent.durable.ledger import Ledger
 from finch_agent.durable.notices import warn
 from finch_agent.durable.ports import Host
 from finch_agent.durable.row import Kind, Row, State
+from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.errors import Fail
 from finch_agent.events import Event
 from finch_agent.protocol.documents import encode
@@ -28,12 +29,14 @@ from finch_agent.protocol.documents import encode
 MAX_MARKS = 3
 STILL_SECONDS = 10.0  # with no row reached, after which a replay has stopped moving
 RIVAL_SECONDS = 1.0  # the same, for a branch to come for its own of several equal rows
-GLANCE_SECONDS = 0.005
+SLOW_MODEL = 30  # both are so many times longer while another branch waits for a model
 MEND = (
     "Each call must be the same in every run: its arguments, its `self`, a context's deps, a model's "
     "prompt and a question's words. Put task.started_at in place of the time, and get random values and "
     "outside data inside a step. If a model chooses the arguments, the handler needs autosave=True."
 )
+
+Awaited = Callable[[], list[Row]]
 
 
 def diverged(why: str) -> Fail:
@@ -42,13 +45,15 @@ def diverged(why: str) -> Fail:
     return failure
 
 
-def catching_up(ledger: Ledger, awaited: Callable[[], list[Row]], seconds: float) -> Iterator[float]:
+def catching_up(ledger: Ledger, awaited: Awaited, seconds: float, blocking: bool = False) -> Iterator[float]:
     """Seconds to sleep, until no row is awaited or the replay stands still. The sleeps are counted and not
     timed, so that a handler which blocks its loop loses none. A row gets twice the time that led up to it."""
-    slept, ahead = 0.0, 0
+    slept, ahead, blocked = 0.0, 0, blocking and running_loop()
     while (rows := awaited()) and not is_alone() and slept < seconds + 2 * max(row.lead for row in rows):
         yield GLANCE_SECONDS
-        slept, ahead = (slept + GLANCE_SECONDS) * (ahead == len(ledger.unreached)), len(ledger.unreached)
+        is_slow = any(loop is not blocked for loop in list(ledger.slow.values()))
+        slept += GLANCE_SECONDS / (SLOW_MODEL if is_slow else 1)
+        slept, ahead = slept * (ahead == len(ledger.unreached)), len(ledger.unreached)
 
 
 def refusal(call: Call, left: Row) -> Fail:

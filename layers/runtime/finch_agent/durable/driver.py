@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 
 from finch_agent.durable import divergence, effects, rules
-from finch_agent.durable.branches import Branch, Try, follow_asyncio, here
+from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, running_loop
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, mention, warn
 from finch_agent.durable.outcomes import Ended, Paused, failed, unwrapped
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.rules import Move
 from finch_agent.durable.run import Run
+from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.durable.waiting import Wait, go_on, refuse_if_stranded
 from finch_agent.errors import Busy, Fail, Misuse
 from finch_agent.events import Event
@@ -47,7 +48,7 @@ class Driver:
         """Seconds to sleep, until the call is over or a try has begun."""
         run, call = self._run, self.call
         if call.saved and not self._claimed:
-            yield from self._claim()
+            yield from self._claim(blocking)
         while not self.is_over:
             now = (run.ended and run.host.ended_at) or run.host.now()
             move = rules.decide(self.row if self._stored or self._result else None, call, now)
@@ -83,9 +84,6 @@ class Driver:
             attempt.working, attempt.failed = False, result.error is not None
             if attempt.halted and run.stop:  # what a step gives after it has swallowed a pause is not real
                 run.halt(run.stop)
-            if branch := attempt.unheard:
-                branch.given_up = True
-                run.unheard |= dict.fromkeys([*attempt.effects, attempt.row.key], branch)
         result = _examined(result.error) if result.error else call.judge(result.value, self.row)
         seconds_left = run.seconds_left(on_this_worker=bool(self.row.within) or not call.saved)
         row, move = rules.settle(self.row, call, result, run.host.now(), seconds_left)
@@ -108,8 +106,10 @@ class Driver:
 
     def land(self) -> None:
         """The try is over, whether it was settled or cut off."""
+        self._run.ledger.slow.pop(self, None)
         if attempt := self.attempt:
             attempt.failed, attempt.working = attempt.failed or attempt.working, False
+            self._run.failed |= {attempt.row.key} if attempt.failed else set()
             self._run.land(attempt)
 
     def outcome(self) -> Any:
@@ -136,12 +136,12 @@ class Driver:
             self._run.divergence.unsettled.discard(self.row.key)
             self._run.ledger.release(self.call, self._branch.name, self.row.key)
 
-    def _claim(self) -> Iterator[float]:
+    def _claim(self, blocking: bool) -> Iterator[float]:
         run, call, branch, ledger = self._run, self.call, self._branch, self._run.ledger
         if not (call.passive or isinstance(run.stop, Ended)):  # a branch must learn what it has to undo
             run.refuse_if_stopping()
         if call.name not in run.sharing and (rivals := partial(ledger.rivals, call, branch.name))():
-            yield from divergence.catching_up(ledger, rivals, divergence.RIVAL_SECONDS)
+            yield from divergence.catching_up(ledger, rivals, divergence.RIVAL_SECONDS, blocking)
             run.sharing |= {call.name} if rivals() else set()
         with run.strictly(), ledger.lock:
             if not call.passive:
@@ -177,12 +177,14 @@ class Driver:
         if not (call.saved and run.durable) or self.cleaning:
             return
         # What a failed try left running finishes first, so that the next finds it saved.
-        while any(key in each.row.within and not (blocking and each.loop) for each in list(run.tries)):
-            yield divergence.GLANCE_SECONDS
+        while key in run.failed and any(
+            key in each.row.within and not (blocking and each.loop) for each in list(run.tries)
+        ):
+            yield GLANCE_SECONDS
         if call.effect:
             effects.refuse_if_in_doubt(run, call, key)
         obstacles = partial(run.divergence.obstacles, call, within)
-        for seconds in divergence.catching_up(run.ledger, obstacles, divergence.STILL_SECONDS):
+        for seconds in divergence.catching_up(run.ledger, obstacles, divergence.STILL_SECONDS, blocking):
             yield seconds
             self._admit()
         if rows := obstacles():
@@ -200,6 +202,8 @@ class Driver:
             row = row._replace(begun=next(run.ledger.numbers), lead=round(lead) if lead > 1 else 0)
         self.row = row = row._replace(arguments=call.arguments)
         call.admit(row)
+        if call.costly:
+            run.ledger.slow[self] = running_loop() if call.is_async else self
         if not call.saved or call.passive:
             return
         with run.strictly():
@@ -224,6 +228,8 @@ class Driver:
         effects.refuse_if_in_doubt(run, self.call, self.row.key)
         self._write(self.row._replace(state=State.STARTED, error=""))
         run.refuse_if_ended()  # that write was a look at the task
+        if branch.given_up:  # before it came this far
+            branch.give_up()
         for each in self._branch.tries():
             each.effects[self.row.key], branch = branch, each.caller
 

@@ -5,7 +5,7 @@ bought, so the same call is refused. After a timeout something may well have bee
 word, so every call of that tool is.
 """
 
-from finch_agent.durable.branches import Try, here
+from finch_agent.durable.branches import Try, here, unheard
 from finch_agent.durable.call import Call
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Row, State
@@ -25,15 +25,15 @@ def in_doubt(row: Row) -> Fail:
 
 def refuse_if_in_doubt(run: Run, call: Call, key: str) -> None:
     """`key` is the call's own row."""
-    running = {each.row.key: branch for each in list(run.tries) if (branch := each.unheard)}
     own = {
         each for branch in (here(), *(step.caller for step in here().tries())) for each in branch.lineage()
     }
-    given_up = {each for each, branch in list(run.unheard.items()) if branch.given_up and branch not in own}
-    given_up |= {each for each, branch in running.items() if branch not in own}
+    lost = [each for each in list(unheard) if isinstance(each, Try) and each.caller.given_up]
+    given_up = {
+        one for each in lost if each.caller not in own for one in (each.row.key, *each.effects)
+    } - run.heard
     with run.ledger.lock:
-        ended = run.ledger.unsure.keys() - run.divergence.unsettled
-        rows = [row for each in (ended | given_up) - {key} if (row := run.ledger.rows.get(each))]
+        rows = [row for each in {*run.ledger.unsure, *given_up} - {key} if (row := run.ledger.rows.get(each))]
     for row in rows:
         is_unknown = row.lost or row.state is State.STARTED or row.key in given_up
         if row.content == call.content or (is_unknown and row.tool == call.tool):

@@ -160,6 +160,8 @@ def _parts(value: Any) -> list[Any] | None:
         return [array.shape, str(array.dtype), items, getattr(value, "columns", None)]
     if hasattr(value, "getpalette"):  # one of Pillow's images
         return [value.size, value.mode, value.getpalette(), value.tobytes()]
+    if any(kind.__name__ == "BaseCallbackManager" for kind in type(value).__mro__):
+        return ["LangChain's, which has run IDs"]
     if isinstance(value, io.IOBase):
         return [value.getvalue() if hasattr(value, "getvalue") else getattr(value, "name", None)]
     if (code := getattr(value, "__code__", None)) and (code.co_name == "<lambda>" or bound(value)):

@@ -29,7 +29,8 @@ class Ledger:
         self.expected: list[Row] = []  # what has been added to that, until divergence.py takes it
         self.history: list[str] = []  # the keys of the rows that this run has claimed or written, in turn
         self.inside: defaultdict[str, set[str]] = defaultdict(set)
-        self.unsure: dict[str, Row] = {}  # the effects that ended badly, or not at all
+        self.unsure: set[str] = set()  # the effects that ended badly, or were cut off
+        self.slow: dict[object, object] = {}  # the model calls that are out, each with its loop if it has one
         self.usd = 0.0
         self.numbers = count(1)  # for `begun` and `finish`
         self.has_earlier_keys = False
@@ -43,6 +44,7 @@ class Ledger:
             self.put(row)
         self.numbers = count(1 + max((max(row.begun, row.finish) for row in self.rows.values()), default=0))
         self.has_earlier_keys = any(row.tool and row.branch is None for row in self.rows.values())
+        self.unsure = {key for key, row in self.rows.items() if _is_unsure(row)}
         self.history.clear()
         self.expect(self.rows)
 
@@ -54,9 +56,8 @@ class Ledger:
             self._unwritten.discard(row.key)
             for outer in row.within:
                 self.inside[outer].add(row.key)
-            self.unsure.pop(row.key, None)
-            if row.tool and row.state not in (State.DONE, State.WAITING):
-                self.unsure[row.key] = row
+            if not _is_unsure(row):
+                self.unsure.discard(row.key)
             if row.finished:
                 self._skip(row)
 
@@ -99,7 +100,8 @@ class Ledger:
         """If the call has no result, a loop may make it again, and go on from what it saved."""
         with self.lock:
             self._unwritten.discard(key)
-            row = self.rows.get(key)
+            if (row := self.rows.get(key)) and _is_unsure(row):
+                self.unsure.add(key)
             if call.counted and row and row.state is State.WAITING:
                 self.expect([key])
             elif not row or not (call.counted or (row.finished and key not in self.unsure)):
@@ -151,6 +153,10 @@ class Ledger:
 def _split(key: str) -> tuple[str, int]:
     stem, _, number = key.rpartition("#")
     return (stem, int(number)) if stem and number.isdecimal() else (key, 0)
+
+
+def _is_unsure(row: Row) -> bool:
+    return bool(row.tool) and row.state not in (State.DONE, State.WAITING)
 
 
 def _usd(row: Row | None) -> float:

@@ -25,7 +25,8 @@ class Run(Stopping):
         self.last: str | None = None  # the key of the handler's latest call
         self.cancel_at: str | None = None  # a saved call that raises Canceled in place of its result
         self.errors: list[tuple[BaseException, str]] = []  # that calls have raised, with their keys
-        self.unheard: dict[str, Branch] = {}  # the calls that ended in a branch which nobody waited for
+        self.heard: set[str] = set()  # the keys of the rows that are replayed, so that no result is lost
+        self.failed: set[str] = set()  # and of the calls that have had a try fail
         self.sharing: set[str] = set()  # the names of calls that have changed branch
         self.lines: dict[tuple[object, ...], Any] = {}  # by steps and loop: see finishes.py
         self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names
@@ -46,7 +47,7 @@ class Run(Stopping):
 
     def reach(self, row: Row, branch: Branch) -> None:
         self._ahead.discard(row.key)
-        self.unheard.pop(row.key, None)
+        self.heard.add(row.key)
         self.replaying &= bool(self._ahead)
         self.divergence.reach(row, branch)
 
@@ -55,7 +56,7 @@ class Run(Stopping):
         if self.ledger.inside.get(key):
             self.reopen(*(error for error, each in self.errors if each == key))  # for the agent's own loop
             self.ledger.expect(inner := self.ledger.inside[key])
-            self.unheard = {each: by for each, by in list(self.unheard.items()) if each not in inner}
+            self.heard |= inner
             self.lines = {scope: line for scope, line in list(self.lines.items()) if key not in scope}
 
     def seconds_left(self, on_this_worker: bool = False) -> float:

@@ -42,6 +42,7 @@ class Stopping:
         self.waits: list[Any] = []  # those of waiting.py, oldest first
         self.on_stop: Callable[[], object] | None = None  # these two only while an async handler runs
         self.cancel_handler: Callable[[], object] | None = None
+        self._sheltered: set[Try] = set()
         self._moved = True  # since the last interruption, a call has ended or the host was used
         self._grace: float = GRACE_SECONDS
         self._lock = threading.RLock()
@@ -134,11 +135,15 @@ class Stopping:
 
     def begin(self, each: Try) -> None:
         self.tries.add(each)
+        each.caller.calls.add(each)
+        if each.sheltered:
+            self._sheltered.add(each)
         self._ask_for_grace()
 
     def land(self, each: Try) -> None:
         self._moved = True
-        self.tries.discard(each)
+        for holder in (self.tries, self._sheltered, each.caller.calls):
+            holder.discard(each)
         self._ask_for_grace()
 
     def wait_for_threads(self) -> None:
@@ -172,7 +177,7 @@ class Stopping:
         step, tries = here().step, list(self.tries)
         overdue = step is not None and step.interrupted and step.cancel is not None  # it blocks its loop
         self.cancel_async_calls()
-        if any(each.sheltered for each in tries):
+        if self._sheltered:
             return
         if step and (overdue or not step.interrupted):
             step.interrupted, step.cancel = True, None
@@ -185,10 +190,8 @@ class Stopping:
 
     def _ask_for_grace(self) -> None:
         with self._lock:
-            tries = list(self.tries)
-            grace: float = CLEAN_UP_SECONDS if self.told and not tries else GRACE_SECONDS
-            if any(each.sheltered for each in tries):
-                grace = math.inf
+            grace: float = CLEAN_UP_SECONDS if self.told and not self.tries else GRACE_SECONDS
+            grace = math.inf if self._sheltered else grace
             if self.durable and grace != self._grace:
                 self._grace = grace
                 self.host.allow(grace)

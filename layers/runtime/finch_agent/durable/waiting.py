@@ -34,7 +34,6 @@ def go_on(run: Run, call: Call) -> None:
 class Wait:
     def __init__(self, run: Run, call: Call, row: Row) -> None:
         self._run, self.call, self._row, self.branch = run, call, row, here()
-        self._was_heard = not self.branch.unheard
         can_pause = run.durable and call.saved and not (self.branch.step or run.cleaning)
         self.stop: Asked | Paused | None = (call.asks or Paused(row.until)) if can_pause else None
 
@@ -47,6 +46,7 @@ class Wait:
         run, host, asks = self._run, self._run.host, self.call.asks
         loop, began = blocking and running_loop(), time.monotonic()
         run.waits.append(self)
+        self.branch.calls.add(self)
         try:
             self._check()
             until = self._limit(loop)
@@ -65,6 +65,7 @@ class Wait:
             raise
         finally:
             run.waits.remove(self)
+            self.branch.calls.discard(self)
             if loop and self.stop:
                 from finch_agent.durable.loop import put_back
 
@@ -83,7 +84,7 @@ class Wait:
         return limit if self.call.asks else row.until
 
     def _check(self) -> None:
-        if self._was_heard and self.branch.unheard:
+        if self.branch.given_up:
             self.abandon()
         if self.call.saved:
             refuse_if_stranded(self._run, self.branch)
