@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
+from operator import add
 from typing import NamedTuple
 
 from hypothesis import strategies as st
@@ -137,6 +138,8 @@ def _compounds(scope):
     def step(policy):
         retried = policy == "retries" or (scope.retried and policy != "once")
         body = _blocks(scope, in_step=True, once=scope.once or policy == "once", retried=retried)
+        if policy == "retries":  # an error after its work leaves the next try the most to replay
+            body = st.builds(add, body, st.sampled_from([(Trip(),), (), (Trip(2),)]))
         return st.builds(Step, body, st.just(policy), SELDOM)
 
     def parallel(way):
@@ -151,7 +154,7 @@ def _compounds(scope):
         st.sampled_from(["threads", "shared pool", "gather"]),
     )
     queues = [] if scope.queued else [st.builds(queue, ways, items, _blocks(scope, queued=True))]
-    return _one_of(*[_one_of(*map(parallel, WAYS))] * 3, steps, steps, *queues)
+    return _one_of(*[_one_of(*map(parallel, WAYS))] * 3, *[steps] * 3, *queues)
 
 
 @dataclass(frozen=True)
