@@ -73,6 +73,22 @@ def test_the_files_of_a_try_that_was_rejected_are_not_delivered(finch, agent, ne
     assert finch.task("go").files == {"report.txt": b"good", "good.txt": b"good"}
 
 
+def test_a_loop_round_a_step_that_raised_drops_that_trys_files(world, agent):
+    drafts = iter(["bad", "good"])
+
+    def write(task):
+        task.attach(f"{(draft := next(drafts))}.txt", draft)
+        return {"good": "Written"}[draft]
+
+    @agent.task
+    def job(task):
+        while True:
+            with suppress(KeyError):
+                return task.step("write", write, task)
+
+    assert [each["filename"] for each in world.ending(world.start(slots=2))["artifacts"]] == ["good.txt"]
+
+
 def test_every_check_of_a_wait_for_may_attach(finch, agent):
     pages = ["1", "2", "3"]
 

@@ -186,6 +186,25 @@ def test_a_clean_up_gets_past_a_step_whose_error_was_caught(finch, agent, ran):
     assert (finch.task("go").cancel().status, ran) == ("canceled", ["job-1"])
 
 
+@pytest.mark.parametrize("waits", ["wait_for", "sleep"])
+def test_the_handlers_clean_up_knows_what_every_branch_ordered(finch, agent, ran, waits):
+    async def render(task, name, jobs):
+        jobs.append(await task.step(name, asyncio.sleep, 0, name, once=True))
+        if waits == "sleep":
+            return task.sleep(f"{name} renders", 60)
+        return await task.wait_for(f"{name} renders", asyncio.sleep, 0)
+
+    @agent.task
+    async def job(task):
+        jobs = []
+        try:
+            await asyncio.gather(*(render(task, name, jobs) for name in "abc"))
+        except Canceled:
+            ran.extend(jobs)
+
+    assert (finch.task("go", until="a renders").cancel().status, sorted(ran)) == ("canceled", list("abc"))
+
+
 def book(bookings):
     bookings.append("booked")
 

@@ -5,12 +5,13 @@ import contextvars
 import queue
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx
 import pytest
 
 from finch_agent import Busy, current_task, saved
+from finch_agent.durable.row import Row
 
 GATEWAY_TIMEOUT = httpx.HTTPStatusError("", request=None, response=httpx.Response(504))
 SOLD_OUT = httpx.HTTPStatusError("", request=None, response=httpx.Response(409))
@@ -62,6 +63,79 @@ def test_after_an_error_the_same_call_is_refused_and_after_a_timeout_every_call(
 
     result = finch.task("go")
     assert (ran, result.error and result.error.code) == (booked, None if booked[1:] else "step_in_doubt")
+
+
+def test_a_default_that_is_spelled_out_makes_no_other_call(finch, agent, ran):
+    @saved(once=True)
+    def book(hotel: str, nights: int = 1) -> None:
+        ran.append(hotel)
+        raise LookupError
+
+    @agent.task
+    def job(task):
+        with suppress(LookupError):
+            book("Ritz")
+        book("Ritz", nights=1)
+
+    assert (finch.task("go").error.code, ran) == ("step_in_doubt", ["Ritz"])
+
+
+def test_an_earlier_releases_failed_call_is_not_made_again(finch, agent, ran):
+    @saved(once=True)
+    def book() -> None:
+        ran.append("Ritz")
+        raise TimeoutError
+
+    @agent.task
+    def job(task):
+        try:
+            book()
+        except TimeoutError:
+            task.ask("q", "Try again?")
+            raise Busy from None
+
+    asked = finch.task("go")
+    journal = asked._sequel.memory.journal
+    [(key, row)] = journal.items()
+    journal[key] = Row.read(key, {"state": "failed", "encoding": "error"})._replace(value=row.value)
+    assert (asked.answer("yes").error.code, ran) == ("step_in_doubt", ["Ritz"])
+
+
+def test_a_job_that_outlives_a_pause_buys_nothing(finch, agent, ran):
+    paused, jobs = threading.Event(), []
+
+    @saved(once=True)
+    def book() -> None:
+        ran.append("Ritz")
+
+    @agent.task
+    def job(task):
+        jobs.append(pool.submit(lambda: paused.wait(30) and book()))
+        task.ask("q", "Which?")
+
+    with ThreadPoolExecutor() as pool:
+        finch.task("go")
+        paused.set()
+    assert (type(jobs[0].exception()).__name__, ran) == ("Pause", [])
+
+
+def test_a_worker_that_a_failed_step_started_still_serves_reads(finch, agent):
+    @saved
+    def look() -> str:
+        return "Seen"
+
+    def start(lend):
+        lend(bool)
+        raise LookupError
+
+    @agent.task
+    def job(task):
+        with closing(Lender(hands_over=False)) as lend:
+            with suppress(LookupError):
+                task.step("start", start, lend)
+            return task.step("look", lend, look)
+
+    assert finch.task("go").text == "Seen"
 
 
 def pay(payments, dollars):
@@ -159,6 +233,7 @@ def test_a_call_that_a_timer_gave_up_on_is_not_made_again(world, agent, ran, tim
         if timer == "a future's":
             with ThreadPoolExecutor(1) as pool, suppress(TimeoutError):
                 future = pool.submit(book, "Ritz")
+                future.add_done_callback(lambda done: done.result())
                 began.wait(30)
                 try:
                     future.result(0)

@@ -65,7 +65,7 @@ class Files:
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
             with run.noting():
                 run.host.keep(sha256, Path(copy.name))
-        run.attach([file._replace(sha256=sha256, bytes=size)])
+        run.attached[name] = file._replace(sha256=sha256, bytes=size)
 
     def artifacts(self) -> dict[str, Artifact]:
         """By name, each in its slot."""

@@ -52,13 +52,20 @@ class Tool:
         call.codec = values.Values(name, self._returns)
         call.counted, call.effect, call.arguments = True, self._once, identity.shown(given)
 
-        def keys(earlier: bool) -> list[str]:
+        def keys(given: dict[str, Any], earlier: bool = False) -> list[str]:
             reader = identity.Reader(run.host.pins, str(run.context.tmp), earlier)
             # A replay skips a finished step with the calls inside it, so each step counts its own.
             return [f"tool:{call.tool}:{each}" for each in reader.digests(given | self._bound, here().within)]
 
         with run.strictly():
-            call.content, call.key = keys(earlier=False)
+            call.content, call.key = keys(given)
+            if self._once and (usual := [name for name in given if self._is_default(name, given[name])]):
+                call.content = keys({name: given[name] for name in given if name not in usual})[0]
         if run.ledger.has_earlier_keys:
-            call.former_key = keys(earlier=True)[1]
+            call.former_key = keys(given, earlier=True)[1]
         return call
+
+    def _is_default(self, name: str, value: object) -> bool:
+        """A model that tries a call again may spell out what it left out before."""
+        default = self._signature.parameters[name].default
+        return value is default or (isinstance(value, identity.SCALARS) and repr(value) == repr(default))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,10 @@ from finch_agent.durable.branches import here, hook, standing
 from finch_agent.durable.call import Result
 from finch_agent.durable.driver import Driver
 from finch_agent.durable.finishes import Finishes
-from finch_agent.durable.loop import landing
+from finch_agent.durable.loop import catch_up, landing
 from finch_agent.durable.outcomes import Ended
 from finch_agent.durable.run import Run
+from finch_agent.errors import Canceled
 
 
 async def perform_async(run: Run, driver: Driver, begun: Awaitable[Any] | None = None) -> Any:
@@ -28,6 +29,10 @@ async def perform_async(run: Run, driver: Driver, begun: Awaitable[Any] | None =
                 return driver.outcome()
             await _try(run, driver, begun)
             begun = None
+    except Canceled:
+        with suppress(asyncio.CancelledError):
+            await catch_up(run)
+        raise
     except asyncio.CancelledError:
         is_ours = isinstance(run.stop, Ended) or (driver.attempt and driver.attempt.interrupted)
         if is_ours and driver.call.saved and not (driver.cleaning or here().sheltered):

@@ -11,10 +11,10 @@ import threading
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -46,6 +46,7 @@ class Branch:
     name: str = ""
     maker: "Branch | None" = None
     inside: Try | None = None
+    run: Any = None  # which it may outlive
     cleaning: bool = False  # it was made while its maker cleaned up after a cancel
     alive: bool = True
     given_up: bool = False  # whoever waited for its result has stopped waiting
@@ -57,7 +58,7 @@ class Branch:
         kind = str(getattr(job, "__qualname__", type(job).__name__))
         self.made[kind] += 1
         name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{self.made[kind]}/"
-        return Branch(name, self, self.inside, self.is_cleaning(), saved_at=self.saved_at)
+        return Branch(name, self, self.inside, self.run, self.is_cleaning(), saved_at=self.saved_at)
 
     def lineage(self) -> Iterator["Branch"]:
         """Itself and its makers, up to the start of the step or the handler."""
@@ -86,9 +87,9 @@ class Branch:
         return tuple(each.row.key for each in self.tries() if each.working)[::-1]
 
     @property
-    def stranded(self) -> bool:
-        """It belongs to a try that has failed, as `gather` leaves its other branches when one raises."""
-        return any(each.failed for each in self.tries())
+    def stranded(self) -> list[str]:
+        """The failed steps that it belongs to, as `gather` leaves its other branches when one raises."""
+        return [each.row.key for each in self.tries() if each.failed]
 
     def give_up(self) -> None:
         """Nobody will get the result of what is under way in it."""
@@ -132,18 +133,19 @@ def standing(branch: Branch) -> Iterator[None]:
 
 
 @contextmanager
-def following(now: float) -> Iterator[None]:
+def following(run: object, now: float) -> Iterator[None]:
     """Round a task's handler."""
     global _root
-    _root = Branch(saved_at=now)
+    _root = Branch(run=run, saved_at=now)
     unheard.clear()
     hook(threading.Thread, "start", _start)
-    hook(ThreadPoolExecutor, "submit", _submit)
+    hook(futures.ThreadPoolExecutor, "submit", _submit)
     follow_asyncio()
     try:
         with standing(_root):
             yield
     finally:
+        _root = Branch()
         while _unhooks:
             _unhooks.popitem()[1]()
 
@@ -191,8 +193,9 @@ def _carry(branch: Branch, pooled: bool, job: Callable[..., Any], /, *arguments:
 
 def _start(start: Callable[..., Any], thread: threading.Thread) -> Any:
     job = getattr(thread, "_target", None) or thread.run
-    if getattr(job, "__module__", "") != ThreadPoolExecutor.__module__:  # a pool's thread gets jobs later
-        vars(thread)["run"] = partial(_carry, here().spawn(job), False, thread.run)
+    if getattr(job, "__module__", "") != "concurrent.futures.thread":  # a pool's thread gets jobs later
+        # It belongs to no run, since under the fixture it may go on to serve the next.
+        vars(thread)["run"] = partial(_carry, replace(here().spawn(job), run=None), False, thread.run)
     return start(thread)
 
 
@@ -212,10 +215,11 @@ def _create_task(create: Callable[..., Any], loop: object, coro: Any, **options:
     return task
 
 
-class _Watched(Future[Any]):
+class _Watched(futures.Future[Any]):
     """A thread cannot be stopped, so a timer that gives up on a job leaves it running."""
 
     branch: Branch
+    timed_out_in: int | None = None  # a thread, which takes that back by waiting again
 
     def cancel(self) -> bool:
         # A pool's `map` cancels the other jobs when one has failed, which is no timer.
@@ -224,10 +228,11 @@ class _Watched(Future[Any]):
         return super().cancel()
 
     def result(self, timeout: float | None = None) -> Any:
-        self.branch.given_up = False
+        self.branch.given_up &= self.timed_out_in != threading.get_ident()
         try:
             return super().result(timeout)
         except TimeoutError:
             if not self.done():
+                self.timed_out_in = threading.get_ident()
                 self.branch.give_up()
             raise

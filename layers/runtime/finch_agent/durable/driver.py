@@ -13,7 +13,7 @@ from finch_agent.durable import divergence, effects, rules
 from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, running_loop
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, mention, warn
-from finch_agent.durable.outcomes import Ended, Paused, failed, unwrapped
+from finch_agent.durable.outcomes import Ended, Overtaken, Paused, failed, unwrapped
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.rules import Move
 from finch_agent.durable.run import Run
@@ -36,7 +36,9 @@ class Driver:
         if self.cleaning and not call.cleans_up:
             warn("a clean-up ends here, since it may call tools and models, but no step", step=call.key)
             run.halt(Ended())
-        call.saved &= call.effect or call.passive or not self.cleaning
+        # A library's lasting worker may have been started in a step that failed, and must still be served.
+        is_loose = self._branch.stranded and run.divergence.unsettled.isdisjoint(self._branch.stranded)
+        call.saved &= call.effect or call.passive or not (call.cleans_up and (self.cleaning or is_loose))
         place = self._branch.within, self._branch.name
         self.call, self.row = call, Row(call.key, call.kind, call.name, State.WAITING, *place, call.saved)
         self.attempt: Try | None = None
@@ -115,7 +117,7 @@ class Driver:
     def outcome(self) -> Any:
         """Returns the call's result, or raises its error."""
         run, call, row, result = self._run, self.call, self.row, self._result
-        run.attach(row.files if row.state is not State.WAITING else ())
+        run.attached.update({file.name: file for file in row.files if row.state is not State.WAITING})
         if row.finished and call.saved:
             run.count_as_saved(self._began)
         error = result.error if result else None
@@ -138,10 +140,12 @@ class Driver:
 
     def _claim(self, blocking: bool) -> Iterator[float]:
         run, call, branch, ledger = self._run, self.call, self._branch, self._run.ledger
-        if not (call.passive or isinstance(run.stop, Ended)):  # a branch must learn what it has to undo
-            run.refuse_if_stopping()
+        if isinstance(run.stop, Overtaken):  # at any other stop, a branch still gets what it has saved
+            run.halt(run.stop)
         if call.name not in run.sharing and (rivals := partial(ledger.rivals, call, branch.name))():
             yield from divergence.catching_up(ledger, rivals, divergence.RIVAL_SECONDS, blocking)
+            if rivals() and run.stop and not run.ended:  # their branch has been stopped on its way
+                run.halt(run.stop)
             run.sharing |= {call.name} if rivals() else set()
         with run.strictly(), ledger.lock:
             if not call.passive:
@@ -188,7 +192,7 @@ class Driver:
             yield seconds
             self._admit()
         if rows := obstacles():
-            run.halt(failed(divergence.refusal(call, rows[0])))
+            run.halt(run.stop or failed(divergence.refusal(call, rows[0])))  # a pause may have cut it off
         if not within and rules.hands_over(call, run.times()):
             run.halt(Paused(run.host.now()))
 
@@ -209,10 +213,10 @@ class Driver:
         with run.strictly():
             run.ledger.make_room(row.key)
         run.divergence.mark(call, row.within)
-        run.rewind(row.key)
+        run.rewind(row)
         self.attempt = Try(row, self._branch, call.effect or self._branch.sheltered)
         self.attempt.files = {file.name: file for file in row.files if call.every}  # of earlier checks
-        self.inside = Branch(inside=self.attempt, cleaning=self.cleaning, saved_at=now)
+        self.inside = Branch(run=run, inside=self.attempt, cleaning=self.cleaning, saved_at=now)
         run.begin(self.attempt)
         # Only now, so that a pause or a failed try in another thread either stops this or waits for it.
         refuse_if_stranded(run, self._branch)

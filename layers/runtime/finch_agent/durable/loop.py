@@ -3,6 +3,7 @@
 import asyncio
 import types
 from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -83,6 +84,13 @@ async def landing(run: Stopping) -> None:
         await asyncio.sleep(GLANCE_SECONDS)
 
 
+async def catch_up(run: Any) -> None:
+    """Before Canceled reaches a clean-up, the other branches get the saved results that it must undo."""
+    seen = None
+    while seen != (seen := (len(run.ledger.claimed), len(run.ledger.returned))):
+        await asyncio.sleep(4 * GLANCE_SECONDS)
+
+
 @types.coroutine
 def _interruptible(handler: Awaitable[T], run: Stopping) -> Generator[Any, Any, T]:
     """Awaits the handler. The cancel that the run sends reaches it as Canceled, wherever it is waiting."""
@@ -101,6 +109,9 @@ def _interruptible(handler: Awaitable[T], run: Stopping) -> Generator[Any, Any, 
             sent = run.ended and run.cancel_handler is None and not run.told
             if ours := sent and isinstance(error, asyncio.CancelledError):
                 run.tell()
+            if isinstance(error, Canceled | BaseExceptionGroup) and run.told:
+                with suppress(asyncio.CancelledError):
+                    yield from catch_up(run).__await__()
             resume = partial(steps.throw, _Interruption() if ours else error)
 
 

@@ -1,6 +1,6 @@
 """A run's link to its journal: it reads the rows, writes new ones, and knows what a replay would skip."""
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from typing import Any
 
 from finch_agent.durable.branches import Branch, here
@@ -19,6 +19,7 @@ class Run(Stopping):
         super().__init__(host, durable)
         self.deadline = deadline
         self.context: Any = None  # the handler's Task or Turn. A Direct API call has none, and stores nothing
+        self.models: Any = None  # what adapters/models knows of it, if the agent has model calls watched
         self.ledger, self.progress = Ledger(), Progress(self)
         self.divergence = Divergence(self.ledger, host, self.write)
         self.files: dict[str, Attached] = {}
@@ -51,9 +52,12 @@ class Run(Stopping):
         self.replaying &= bool(self._ahead)
         self.divergence.reach(row, branch)
 
-    def rewind(self, key: str) -> None:
+    def rewind(self, row: Row) -> None:
         """Another try of a step replays what the last one saved, just as it would after a crash."""
-        if self.ledger.inside.get(key):
+        for file in row.files if row.state is State.RAISED else ():
+            if self.attached.get(file.name) == file:
+                del self.attached[file.name]
+        if self.ledger.inside.get(key := row.key):
             self.reopen(*(error for error, each in self.errors if each == key))  # for the agent's own loop
             self.ledger.expect(inner := self.ledger.inside[key])
             self.heard |= inner
@@ -88,9 +92,10 @@ class Run(Stopping):
         with self.noting():
             return stored if isinstance(stored, bytes) else self.host.load(stored)
 
-    def attach(self, files: Iterable[Attached]) -> None:
-        """Inside a step, a file is part of the step's result."""
-        (step.files if (step := here().step) else self.files).update({file.name: file for file in files})
+    @property
+    def attached(self) -> dict[str, Attached]:
+        """Where the caller's files go. Inside a step, they are part of its result."""
+        return step.files if (step := here().step) else self.files
 
     def reopen(self, *endings: BaseException) -> None:
         """A saved error that leads to Busy or to a retry wants another try, and not that error for good."""
@@ -100,7 +105,7 @@ class Run(Stopping):
 
     def unsettle(self, key: str) -> None:
         if (row := self.ledger.rows.get(key)) and row.state is State.FAILED:
-            self.write(row._replace(state=State.RAISED if row.effect else State.WAITING, finish=0), True)
+            self.write(row._replace(state=State.RAISED if row.tool else State.WAITING, finish=0), True)
 
     def _is_progress(self, row: Row) -> bool:
         """Only what a replay will reach. So this run must itself have reached what the last one saved, and

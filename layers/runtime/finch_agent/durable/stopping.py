@@ -29,6 +29,11 @@ GLANCE_SECONDS = 0.005
 
 class Stopping:
     active: ClassVar[Any] = None  # a process serves one order
+    is_last: ClassVar[bool] = False  # the process ends with its run, which therefore stays active
+
+    @staticmethod
+    def current() -> Any:
+        return here().run or Stopping.active
 
     def __init__(self, host: Host, durable: bool) -> None:
         self.host = host
@@ -52,10 +57,10 @@ class Stopping:
         """Round the handler. A thread that outlives it gets an exception from its next call."""
         Stopping.active = self
         try:
-            with following(self.host.now()) if self.durable else nullcontext():
+            with following(self, self.host.now()) if self.durable else nullcontext():
                 yield
         finally:
-            Stopping.active = None
+            Stopping.active = self if self.is_last else None
 
     def close(self) -> None:
         self.stop, self.durable = Overtaken(), False

@@ -27,7 +27,7 @@ NO_ANSWER = "Nobody can answer now. Use your judgement, and go on."
 
 def current_task() -> Task:
     """The task that is running, from any thread."""
-    if isinstance(task := Run.active and Run.active.context, Task):
+    if isinstance(task := getattr(Run.current(), "context", None), Task):
         return task
     raise Misuse("current_task() works only while an @agent.task or @agent.generation handler runs.")
 
@@ -40,7 +40,7 @@ def ask_buyer(question: str) -> str:
     """
     if not isinstance(question, str) or not question.strip():
         raise ValueError("The question is blank.")  # the model's mistake, which it can mend
-    if (run := Run.active) is None:
+    if (run := Run.current()) is None:
         raise Misuse("ask_buyer works only while a task, generation or conversation handler runs.")
     with _holding(run):
         if (context := run.context) is None:
@@ -75,13 +75,13 @@ def saved(function: Callable[..., Any] | None = None, /, *, once: bool = False, 
     tool = Tool(function, once, retries)
 
     async def awaited(*arguments: Any, **keywords: Any) -> Any:
-        if (run := Run.active) is None:
+        if (run := Run.current()) is None:
             return await function(*arguments, **keywords)
         with _holding(run):
             return await perform(run, tool.call(run, arguments, keywords))
 
     def plain(*arguments: Any, **keywords: Any) -> Any:
-        if (run := Run.active) is None:
+        if (run := Run.current()) is None:
             return function(*arguments, **keywords)
         with _holding(run):
             result = perform(run, tool.call(run, arguments, keywords))

@@ -47,7 +47,6 @@ class Models:
 
     @property
     def saving(self) -> bool:
-        # A library's lasting worker may have been started in a try that failed, and must still be served.
         return self.meter.spending.autosave and not (here().step or here().stranded or self.run.cleaning)
 
 

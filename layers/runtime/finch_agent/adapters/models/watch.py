@@ -1,7 +1,6 @@
 """Where the adapters meet the running handler.
 
-A process runs one handler at a time, so what it knows of models is a global: a framework's threads inherit no
-ContextVar. Outside a handler, as in a health check, every request passes through untouched.
+Outside a handler, as in a health check, every request passes through untouched.
 """
 
 from collections.abc import Callable, Mapping
@@ -20,17 +19,15 @@ from finch_agent.durable.outcomes import causes, failed
 from finch_agent.durable.run import Run
 from finch_agent.errors import Busy
 
-_models: Models | None = None
 stand_in: Callable[[Request, ModelCall | None], ModelCall] | None = None  # the devkit's scripted model
 
 
 def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> Any:
     """Call any kind of handler."""
-    global _models
     run: Run = Run.active
     meter = run.context._meter if run.context else Meter(run)
     meter.spending, meter.is_watching = spending, True
-    outer, _models = _models, (models := Models(meter))
+    run.models = models = Models(meter)
     try:
         return call(handler, argument)
     except Busy as busy:
@@ -42,13 +39,13 @@ def watched(handler: Callable[..., Any], spending: Spending, argument: Any) -> A
         raise
     finally:
         run.wait_for_threads()
-        _models = outer
 
 
 def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCall | None] | None:
     """For what may be a model call, a function of its headers and body, so that no other body is read."""
-    if (_models or stand_in) and not SENDING.get() and (route := recognise(method, url)):
-        return partial(_begin, _models, route)
+    models = getattr(Run.current(), "models", None)
+    if (models or stand_in) and not SENDING.get() and (route := recognise(method, url)):
+        return partial(_begin, models, route)
     return None
 
 

@@ -32,7 +32,7 @@ def connect(line: int, bell: int) -> tuple[Channel, socket.socket]:
 
 
 def serve(agent: Agent, channel: Channel, bell: socket.socket) -> None:
-    lines, lesson = Lines(bell), Lesson()
+    lines, lesson, Run.is_last = Lines(bell), Lesson(), True
     os.register_at_fork(after_in_child=lines.hang_up)
     while True:
         job, ids = channel.receive()

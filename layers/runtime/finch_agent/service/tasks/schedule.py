@@ -79,7 +79,8 @@ def leave(task: TaskRecord, outcome: RunEnd, result: Ending | None, cleaning: bo
     """`result` is the ending that the outcome leads to, if any. `cleaning`: the run began after the end."""
     left: dict[str, Any] = {"run_id": None, "due_at": now, "unloaded_since": None, "cause": None}
     if task.status is Status.INPUT_REQUIRED:  # a question stays open, unless another branch has failed
-        return Change(Status.WORKING) if result else Change(None, values=left | {"due_at": task.answer_by})
+        closed = Change(Status.WORKING, values={"asked": None})
+        return closed if result else Change(None, values=left | {"due_at": task.answer_by})
     if isinstance(outcome, Killed) or (isinstance(outcome, TimedOut) and not cleaning):
         # A stall tells the clean-up run that this one did not pause.
         trace = {"stalls": max(task.stalls, 1)} if task.status.terminal else {"cause": str(outcome.cause)}
