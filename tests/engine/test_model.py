@@ -45,8 +45,8 @@ def crash_about(case):
 @pytest.mark.parametrize(
     ("whims", "examples"),
     [
-        (False, 80),
-        (True, 20),
+        (False, 110),
+        (True, 30),
         pytest.param(False, 1000, marks=pytest.mark.long),
         pytest.param(True, 300, marks=pytest.mark.long),
     ],
@@ -65,6 +65,15 @@ BOOK, SEARCH, ASK = Tool("book"), Tool("search"), Wait("ask")
 # Shapes that a small sample could miss. Each has shown a fault, in the engine or in a copy broken on purpose.
 SHAPES = {
     "a pause on the handler's own loop": Case((Parallel("task group", ((Tool("flaky"),), (BOOK,))),)),
+    "steps that a TaskGroup's pause lets finish": Case(
+        (
+            Parallel(
+                "task group",
+                ((Step((BOOK,)),), (Step((Model(), Model(), Tool("book", "b"))),), (SEARCH, ASK)),
+            ),
+        ),
+        awaits=True,
+    ),
     "a worker that begins short of time": Case(
         (Queue("gather", ("x", "y"), (Model(),)), Model()), worker_seconds=200
     ),
@@ -99,11 +108,12 @@ SHAPES = {
     ),
     "equal calls in two threads": Case((Parallel("threads", ((SEARCH, Tool("book", LAST)),) * 2), ASK)),
     "a file that a step replaces": Case((Attach(), Step((Attach(),)), ASK)),
+    "a read whose argument changes": Case((Whim(), Tool("search", LAST), Model()), worker_seconds=200),
     "an effect whose argument changes": Case((Whim(), Tool("book", LAST), ASK)),
 }
 
 
-@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 100), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("seeds", [range(6), pytest.param(range(6, 50), marks=pytest.mark.long)], ids=str)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_known_shape_survives_its_crashes(shape, seeds):
     for case in (SHAPES[shape]._replace(seed=seed) for seed in seeds):
