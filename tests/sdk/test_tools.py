@@ -162,7 +162,7 @@ def test_arguments_that_change_in_a_replay_fail_the_test_soon(finch, agent, ran)
 
 def test_the_return_annotation_acts_as_returns_but_a_wrong_one_fails_no_order(finch, agent):
     @saved
-    def annotated(unknown: "NotImported") -> "list[Room]":
+    def annotated(unknown: "NotImported") -> "list[Room]":  # noqa: F821
         return [{"first": "2030-01-02"}]
 
     @saved

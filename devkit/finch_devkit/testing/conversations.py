@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from finch_agent.durable.outcomes import Asked, Completed, Failed, TimedOut
+from finch_agent.errors import Fail
 from finch_agent.protocol.conversation import read_conversation
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.agent import Agent
-from finch_agent.errors import Fail
 from finch_agent.sdk.execute import run_turn
-from finch_agent.durable.outcomes import Asked, Completed, Failed, TimedOut
 from finch_devkit.testing import orders
 from finch_devkit.testing.limits import limited
 from finch_devkit.testing.memory import Memory

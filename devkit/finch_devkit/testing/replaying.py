@@ -11,8 +11,8 @@ from finch_devkit.testing.memory import WORKER_SECONDS, Memory
 MAX_STRANDING_RUNS = 10
 WORK = (Kind.STEP, Kind.TOOL)
 STRANDED = {
-    Kind.STEP: "The step {!r} was saved, but a replay did not come back to it. Step names and the path between "
-    "steps must be the same in every run: get times, random values and outside data inside a step.",
+    Kind.STEP: "The step {!r} was saved, but a replay did not come back to it. Step names and the path "
+    "between steps must be the same in every run: get times, random values and outside data inside a step.",
     Kind.TOOL: "A call of the @saved function {!r} was saved, but a replay did not make it again. " + MEND,
 }
 
@@ -46,8 +46,9 @@ class Replaying(Memory):
             return
         left = [row for row in self.run.divergence.left_behind() if row.kind in WORK and not row.within]
         earlier = {key: row for key, row in self._stranded.items() if key not in self.run.ledger.claimed}
-        self._stranded, lost = earlier | {row.key: row for row in left if row.state is State.DONE}, self._stranded
-        self._losing = self._losing + 1 if len(self._stranded) > len(lost) else 0
+        stranded = earlier | {row.key: row for row in left if row.state is State.DONE}
+        self._losing = self._losing + 1 if len(stranded) > len(self._stranded) else 0
+        self._stranded = stranded
         if isinstance(outcome, Completed | Failed):
             for mark in self.run.divergence.marks:
                 found = json.loads(self.load(self.journal[mark.key].value))

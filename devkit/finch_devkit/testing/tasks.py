@@ -1,24 +1,21 @@
 """A buyer's side of a task, with the state machine's waits skipped."""
 
-import logging
 import uuid
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from finch_agent.alarm import within
+from finch_agent.durable.outcomes import Asked, Completed, Ended, Failed, Outcome, Paused, Postponed
+from finch_agent.durable.ports import CLEAN_UP_SECONDS
+from finch_agent.durable.row import Row
+from finch_agent.durable.run import Run
 from finch_agent.protocol import replies
 from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.execute import run_task
-from finch_agent.durable.outcomes import Asked, Completed, Ended, Failed, Outcome, Paused, Postponed
-from finch_agent.durable.ports import CLEAN_UP_SECONDS
-from finch_agent.durable.row import Row
-from finch_agent.durable.run import Run
 from finch_devkit.problem import Problem
 from finch_devkit.testing import orders
 from finch_devkit.testing.limits import limited

@@ -93,8 +93,9 @@ class Branch:
 
     def give_up(self) -> None:
         """Nobody will get the result of what is under way in it."""
-        self.given_up = True
-        unheard.update(self.calls)
+        if not (self.run and self.run.stop and self.step is None):  # then it is the pause, and a replay will
+            self.given_up = True
+            unheard.update(self.calls)
 
     def end(self) -> None:
         self.alive = False

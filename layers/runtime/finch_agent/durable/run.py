@@ -68,7 +68,7 @@ class Run(Stopping):
         return min(self.deadline, worker) - self.host.now()
 
     def times(self) -> Times:
-        now, saved = self.host.now(), self._saved_seconds
+        now, saved = self.host.now(), self._saved_seconds * self._has_caught_up()
         return Times(self.deadline - now, self.host.worker_ends_at - now, saved, now - self._began - saved)
 
     def count_as_saved(self, since: float) -> None:
@@ -108,10 +108,13 @@ class Run(Stopping):
             self.write(row._replace(state=State.RAISED if row.tool else State.WAITING, finish=0), True)
 
     def _is_progress(self, row: Row) -> bool:
-        """Only what a replay will reach. So this run must itself have reached what the last one saved, and
-        a row inside a step shows nothing until a replay has come back to one."""
+        """Only what a replay will reach. A row in a step shows nothing until one has come back to some."""
+        reachable = self._has_caught_up() and not (row.within and self._first)
+        return reachable and row.finished and row.replayed and row.kind is not Kind.SPEND
+
+    def _has_caught_up(self) -> bool:
+        """If this run has not reached what the last one saved, the next may not reach what this one saves."""
         with self.ledger.lock:
             while self._recent and self._recent[-1] not in self.ledger.unreached:
                 self._recent.pop()
-        reachable = not self._recent and not (row.within and self._first)
-        return reachable and row.finished and row.replayed and row.kind is not Kind.SPEND
+        return not self._recent
