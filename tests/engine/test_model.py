@@ -62,18 +62,14 @@ def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, examples):
 
 
 BOOK, SEARCH, ASK = Tool("book"), Tool("search"), Wait("ask")
+GROUP = Parallel(
+    "task group", ((Step((BOOK,)),), (Step((Model(), Model(), Tool("book", "b"))),), (SEARCH, ASK))
+)
 # Shapes that a small sample could miss. Each has shown a fault, in the engine or in a copy broken on purpose.
 SHAPES = {
     "a pause on the handler's own loop": Case((Parallel("task group", ((Tool("flaky"),), (BOOK,))),)),
-    "steps that a TaskGroup's pause lets finish": Case(
-        (
-            Parallel(
-                "task group",
-                ((Step((BOOK,)),), (Step((Model(), Model(), Tool("book", "b"))),), (SEARCH, ASK)),
-            ),
-        ),
-        awaits=True,
-    ),
+    "steps that a TaskGroup's pause lets finish": Case((GROUP,), awaits=True),
+    "the same in a thread": Case((Parallel("threads", ((GROUP,), ())),)),
     "a worker that begins short of time": Case(
         (Queue("gather", ("x", "y"), (Model(),)), Model()), worker_seconds=200
     ),
