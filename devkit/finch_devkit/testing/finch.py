@@ -7,10 +7,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack
 
+from finch_agent.durable.handlers import call, own_folder
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import agent_in
-from finch_agent.durable.handlers import call, own_folder
 from finch_devkit.project.listing import Listing, read_listing
 from finch_devkit.project.listing.front_door import stack_seconds
 from finch_devkit.testing.conversations import Chat

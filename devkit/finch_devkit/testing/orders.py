@@ -8,13 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypedDict
 
+from finch_agent.adapters.filenames import media_type_of
 from finch_agent.protocol.artifacts import Outputs, Slot
 from finch_agent.protocol.content import read_content
 from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import MIB, Document, encode
 from finch_agent.protocol.lifecycle import MAX_TASK_SECONDS
 from finch_agent.protocol.wire import Mode
-from finch_agent.adapters.filenames import media_type_of
 from finch_devkit.problem import Problem
 from finch_devkit.project.listing import Listing
 from finch_devkit.testing.memory import Memory

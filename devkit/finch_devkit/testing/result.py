@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from finch_agent.protocol.documents import Document
-from finch_agent.errors import Fail
 from finch_agent.durable.outcomes import Asked, Completed, Failed
+from finch_agent.errors import Fail
+from finch_agent.protocol.documents import Document
 from finch_devkit.problem import Problem
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.orders import Part

@@ -16,7 +16,6 @@ from typing import NoReturn
 
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.adapters.models.records import nearest_difference
-from finch_agent.adapters.models.watch import standing_in
 from finch_agent.durable.call import Call
 from finch_agent.durable.divergence import Divergence
 from finch_agent.durable.outcomes import Ended, Outcome, Paused, Postponed, crashed
@@ -31,6 +30,7 @@ from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.choosing import choose
 from finch_devkit.testing.exports.folder import Export, Saved, files_of, request_from
 from finch_devkit.testing.memory import Memory
+from finch_devkit.testing.model.stand_in import standing_in
 from finch_devkit.testing.replaying import Replaying
 from finch_devkit.testing.result import Result
 from finch_devkit.testing.tasks import Job

@@ -93,7 +93,7 @@ class Branch:
 
     def give_up(self) -> None:
         """Nobody will get the result of what is under way in it."""
-        if not (self.run and self.run.stop and self.step is None):  # then it is the pause, and a replay will
+        if not (_root.run and _root.run.stop and self.step is None):  # that is the pause, and a replay will
             self.given_up = True
             unheard.update(self.calls)
 
