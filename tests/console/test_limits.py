@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from finch_agent.redaction import Secrets
 from finch_agent.durable.handlers import call
+from finch_agent.redaction import Secrets
 from finch_devkit.console import markdown, site
 from finch_devkit.console.feed import KEPT_ROWS, Feed
 from finch_devkit.console.files import LARGEST_UPLOAD, File, Files
