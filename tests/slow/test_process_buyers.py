@@ -24,7 +24,9 @@ def imports(tmp_path_factory):
 def finch(imports):
     agent, variables = ROOT / "tests/process/buyers", {"IMPORTS": str(imports)}
     with (
-        LocalStack(agent, environment=variables, concurrency=1, root=ROOT) as stack,
+        LocalStack(
+            agent, parameters={"WaitSeconds": 0}, environment=variables, concurrency=1, root=ROOT
+        ) as stack,
         Finch(stack.ready) as it,
     ):
         yield it

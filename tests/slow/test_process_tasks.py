@@ -81,6 +81,7 @@ def test_a_live_task_outlasts_an_agent_that_cannot_be_imported(rig):
     assert list(task.wait("input_required").questions) == ["tone\ud800"]
     with rig.flag("break-import"):
         rig.stack.restart()
+        assert rig.stack.kill("worker") == 1  # or the answer would go to the handler that is waiting
         task.answer("formal")
         rig.logged("cannot be imported", "KeyError")
     assert ending(task).text == "formal"

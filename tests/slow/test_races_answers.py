@@ -16,23 +16,29 @@ def rig(tmp_path_factory):
         yield rig
 
 
-def test_an_answer_wakes_a_parked_task(rig):
-    task = rig.finch.task("one_question")
-    rig.parked(task)
+@pytest.fixture(scope="module")
+def pausing(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("marks"), WaitSeconds=0) as rig:
+        yield rig
+
+
+def test_an_answer_wakes_a_parked_task(pausing):
+    task = pausing.finch.task("one_question")
+    pausing.parked(task)
     task.answer("formal")
-    assert rig.settle(task).text == "formal"
-    assert (rig.marks(task, "run"), rig.marks(task, "plan")) == (2, 1)
+    assert pausing.settle(task).text == "formal"
+    assert (pausing.marks(task, "run"), pausing.marks(task, "plan")) == (2, 1)
 
 
-def test_an_answer_that_comes_before_the_token_is_stored_is_not_missed(rig):
-    task = rig.order("one_question")
-    with rig.hold(task, "callback", "park") as parking:
+def test_an_answer_that_comes_before_the_token_is_stored_is_not_missed(pausing):
+    task = pausing.order("one_question")
+    with pausing.hold(task, "callback", "park") as parking:
         task.send()
         happens(parking)
-        assert not rig.record(task).get("work_token")
+        assert not pausing.record(task).get("work_token")
         task.answer("formal")
-    assert rig.settle(task).text == "formal"
-    assert rig.marks(task, "plan") == 1
+    assert pausing.settle(task).text == "formal"
+    assert pausing.marks(task, "plan") == 1
 
 
 def test_an_ending_that_comes_before_the_callback_token_is_stored_is_called_back(rig):
@@ -48,7 +54,7 @@ def test_an_ending_that_comes_before_the_callback_token_is_stored_is_called_back
 
 def test_a_repeated_answer_does_not_answer_the_next_question(rig):
     task = rig.finch.task("two_questions")
-    first = rig.parked(task)
+    first = task.wait("input_required")
     task.answer("formal", key="one")
     second = task.wait("input_required", after=first.sequence)
     task.answer("formal", key="one")
@@ -59,14 +65,14 @@ def test_a_repeated_answer_does_not_answer_the_next_question(rig):
     task.answer("formal", key="one")
 
 
-def test_a_second_answer_does_not_replace_one_that_the_agent_has_yet_to_read(rig):
-    task = rig.finch.task("one_question")
-    rig.parked(task)
-    with rig.hold(task, "worker") as waking:
+def test_a_second_answer_does_not_replace_one_that_the_agent_has_yet_to_read(pausing):
+    task = pausing.finch.task("one_question")
+    pausing.parked(task)
+    with pausing.hold(task, "worker") as waking:
         task.answer("formal")
         happens(waking)
         assert refusal(task.answer, "casual") == (409, "task_not_awaiting_input")
-    assert rig.settle(task).text == "formal"
+    assert pausing.settle(task).text == "formal"
 
 
 def answer_together(rig, task, answers):
@@ -87,7 +93,7 @@ def answer_together(rig, task, answers):
 
 def test_racing_copies_of_one_answer_are_all_accepted_and_count_once(rig):
     task = rig.finch.task("two_questions")
-    first = rig.parked(task)
+    first = task.wait("input_required")
     assert answer_together(rig, task, [("formal", "one")] * 4) == ["formal"] * 4
     eventually(lambda: "length" in task.poll().questions)
     assert task.poll().sequence == first.sequence + 2
@@ -97,6 +103,6 @@ def test_racing_copies_of_one_answer_are_all_accepted_and_count_once(rig):
 
 def test_racing_answers_that_differ_have_one_winner(rig):
     task = rig.finch.task("one_question")
-    rig.parked(task)
+    task.wait("input_required")
     accepted = answer_together(rig, task, [(f"tone {n}", f"key-{n}") for n in range(4)])
     assert accepted == [rig.settle(task).text]

@@ -60,7 +60,7 @@ def test_a_callback_that_hangs_for_good_is_sent_again_and_does_not_hold_up_a_can
     with rig.fault(task, "callback", hold=True, drop=True, times=1) as fault:
         task.send()
         happens(fault.struck)
-        rig.parked(task)
+        task.wait("input_required")
         assert task.cancel() == "canceled"
         rig.reach(task, "cleaned up")
         rig.settle(task)

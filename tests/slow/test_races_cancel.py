@@ -1,13 +1,22 @@
 """A cancel against everything that a task may be doing."""
 
+import time
+
 import pytest
 
+from finch_agent.durable.progress import LOOK_SECONDS
 from tests.races.rig import happens, refusal, running
 
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     with running(tmp_path_factory.mktemp("marks"), "agenton_v0") as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def pausing(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("marks"), "agenton_v0", WaitSeconds=0) as rig:
         yield rig
 
 
@@ -45,9 +54,20 @@ def test_after_a_cancel_in_one_step_the_next_does_not_start(rig):
     rig.reach(task, "write")
     task.cancel()
     task.wait_for_callback("canceled")
+    time.sleep(LOOK_SECONDS)  # a run trusts its last look at the task for this long
     rig.open(task, "write")
     assert rig.settle(task).status == "canceled"
     assert (rig.marks(task, "polish"), rig.marks(task, "cleaned up")) == (0, 1)
+
+
+def test_a_once_step_does_not_start_however_soon_after_a_cancel(rig):
+    task = rig.finch.task("slow_purchase")
+    rig.reach(task, "think")
+    task.cancel()
+    for visit in (1, 2):  # the second is a clean-up's, if that needs a run of its own
+        rig.open(task, "think", visit)
+    assert rig.settle(task).status == "canceled"
+    assert (rig.marks(task, "order"), rig.marks(task, "cleaned up")) == (0, 1)
 
 
 @pytest.mark.parametrize("status", [0, 403], ids=["the upload lands", "the slot is closed"])
@@ -59,27 +79,27 @@ def test_a_cancel_during_an_upload_delivers_no_file(rig, status):
         assert task.cancel() == "canceled"
     ending = rig.settle(task)
     assert (ending.status, ending.body.get("artifacts", [])) == ("canceled", [])
-    assert (upload.hits, rig.marks(task, "polish"), rig.marks(task, "cleaned up")) == (1, 0, 1)
+    assert (upload.hits, rig.marks(task, "polish"), rig.marks(task, "cleaned up")) == (1, 1, 1)
 
 
-def test_a_cancel_that_comes_before_the_token_is_stored_still_reaches_the_agent(rig):
-    task = rig.order("one_question")
-    with rig.hold(task, "callback", "park") as parking:
+def test_a_cancel_that_comes_before_the_token_is_stored_still_reaches_the_agent(pausing):
+    task = pausing.order("one_question")
+    with pausing.hold(task, "callback", "park") as parking:
         task.send()
         happens(parking)
         task.cancel()
-    assert rig.settle(task).status == "canceled"
-    assert rig.marks(task, "cleaned up") == 1
+    assert pausing.settle(task).status == "canceled"
+    assert pausing.marks(task, "cleaned up") == 1
 
 
-def test_a_late_answer_does_not_reopen_a_canceled_task(rig):
-    task = rig.finch.task("one_question")
-    rig.parked(task)
+def test_a_late_answer_does_not_reopen_a_canceled_task(pausing):
+    task = pausing.finch.task("one_question")
+    pausing.parked(task)
     task.cancel()
     assert refusal(task.answer, "formal") == (409, "task_terminal")
     assert task.cancel() == "canceled"
-    assert rig.settle(task).status == "canceled"
-    assert (rig.marks(task, "plan"), rig.marks(task, "cleaned up")) == (1, 1)
+    assert pausing.settle(task).status == "canceled"
+    assert (pausing.marks(task, "plan"), pausing.marks(task, "cleaned up")) == (1, 1)
 
 
 def test_a_cancel_ends_a_long_sleep(rig):

@@ -39,6 +39,12 @@ def paused(rig, task):
 
 
 @contextlib.contextmanager
+def waiting_in_place(rig, task):
+    task.send()
+    yield lambda: rig.record(task).get("asked") or "step:render" in rig.rows(task)
+
+
+@contextlib.contextmanager
 def parking(rig, task):
     with rig.hold(task, "callback", "park") as arrived:
         task.send()
@@ -69,6 +75,8 @@ STATES = {
     "in a step": ("slow_step", running_the_agent),
     "in an upload": ("upload", uploading),
     "asleep": ("sleep", paused),
+    "between checks, in place": ("wait_for", waiting_in_place),
+    "waiting for an answer, in place": ("one_question", waiting_in_place),
     "between checks": ("wait_for", paused),
     "busy": ("busy", paused),
     "about to wait for an answer": ("one_question", parking),
@@ -76,6 +84,7 @@ STATES = {
     "answered": ("one_question", answered),
     "completed": ("slow_ending", finished),
 }
+PAUSED = (paused, parking, answered)
 
 
 def outlast(rig, story, state):
@@ -98,28 +107,37 @@ def rig(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def overdue(rig):
-    """They all wait out their deadlines together."""
+def pausing(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("marks"), WaitSeconds=0) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def overdue(rig, pausing):
+    """Gives a state's rig and task. They all wait out their deadlines together."""
+    rigs = {name: pausing if state in PAUSED else rig for name, (_, state) in STATES.items()}
     with ThreadPoolExecutor(len(STATES)) as pool:
-        yield {name: pool.submit(outlast, rig, *how) for name, how in STATES.items()}
+        tasks = {name: pool.submit(outlast, rigs[name], *how) for name, how in STATES.items()}
+        yield lambda name: (rigs[name], tasks[name].result())
 
 
 @pytest.mark.parametrize("state", [name for name in STATES if name not in ("queued", "completed")])
-def test_a_task_expires_without_a_poll_and_its_agent_is_told_once(rig, overdue, state):
-    task = overdue[state].result()
+def test_a_task_expires_without_a_poll_and_its_agent_is_told_once(overdue, state):
+    rig, task = overdue(state)
     assert rig.settle(task).status == "expired"
     assert refusal(task.answer, "late") == refusal(task.cancel) == (409, "task_terminal")
-    assert (rig.marks(task, "cleaned up"), rig.marks(task, "polish")) == (1, 0)
+    assert (rig.marks(task, "cleaned up"), rig.marks(task, "polish")) == (1, state == "in an upload")
 
 
-def test_a_task_that_expires_in_the_queue_never_runs(rig, overdue):
-    task = overdue["queued"].result()
+def test_a_task_that_expires_in_the_queue_never_runs(overdue):
+    rig, task = overdue("queued")
     assert rig.settle(task).status == "expired"
     assert rig.marks(task, "run") == 0
 
 
-def test_a_result_from_before_the_deadline_stands_though_it_is_called_back_after(rig, overdue):
-    assert rig.settle(overdue["completed"].result()).text == "ending of run 1"
+def test_a_result_from_before_the_deadline_stands_though_it_is_called_back_after(overdue):
+    rig, task = overdue("completed")
+    assert rig.settle(task).text == "ending of run 1"
 
 
 def test_a_poll_expires_a_task_whose_worker_cannot_start(rig):

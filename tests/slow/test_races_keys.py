@@ -53,7 +53,7 @@ def once_known(call):
 def test_a_task_keeps_its_callback_secret_through_a_rotation_and_answers_to_the_new_request_secret(rig):
     with Finch(rig.stack.ready) as before:
         task = before.task("one_question")
-        rig.parked(task)
+        task.wait("input_required", timeout=PATIENCE)
         with Finch(rotate(rig, rig.stack.ready.key_id)) as after:
             before.signer.request_key = after.signer.request_key
             once_known(task.poll)
@@ -68,7 +68,7 @@ def test_a_task_keeps_its_callback_secret_through_a_rotation_and_answers_to_the_
 def test_another_key_cannot_see_or_cancel_a_task(rig):
     with Finch(rig.stack.ready) as owner:
         task = owner.task("one_question")
-        rig.parked(task)
+        task.wait("input_required", timeout=PATIENCE)
         with Finch(rotate(rig, "finch.agenton.another")) as other:
             rig.stack.restart()
             url, body = task.url, {"protocol_version": "2.0", "reason": "buyer_requested"}

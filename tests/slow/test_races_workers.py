@@ -51,7 +51,7 @@ def test_a_worker_killed_in_an_upload_is_followed_by_the_same_bytes(rig, landed)
         happens(upload.struck)
         assert rig.stack.kill("worker") == 1
     ending = rig.settle(task)
-    assert (ending.text, [file.read() for file in ending.files]) == ("polish of run 2", [b"bytes of run 1"])
+    assert (ending.text, [file.read() for file in ending.files]) == ("polish of run 1", [b"bytes of run 1"])
 
 
 @contextlib.contextmanager
@@ -70,12 +70,12 @@ def overtaken(rig, task, stuck):
 @pytest.mark.parametrize(
     ("story", "gate", "result"),
     [
-        ("slow_step", "write", {"json": ["plan of run 1", "write of run 2", "polish of run 2"]}),
+        ("slow_purchase", "think", {"text": "order of run 2"}),
         ("slow_progress", "report", {"text": "write of run 2"}),
         ("slow_question", "ask", {"text": "no question"}),
         ("slow_ending", "return", {"text": "ending of run 2"}),
     ],
-    ids=["step", "progress", "question", "ending"],
+    ids=["once step", "progress", "question", "ending"],
 )
 def test_an_overtaken_worker_writes_nothing_while_the_next_one_runs(rig, story, gate, result):
     task = rig.order(story)
@@ -89,6 +89,23 @@ def test_an_overtaken_worker_writes_nothing_while_the_next_one_runs(rig, story, 
     assert result.items() <= rig.settle(task).content[0].items()
 
 
+def test_a_step_that_both_workers_finish_has_the_result_that_was_saved_first(rig):
+    """The overtaken worker saves its own, unless it has learnt by then that it is overtaken."""
+    task = rig.order("slow_step")
+    with overtaken(rig, task, lambda: rig.reach(task, "write")) as first:
+        rig.reach(task, "write", visit=2)
+        before = task.poll().body
+        rig.open(task, "write", visit=1)
+        assert "errorType" not in first.result(PATIENCE)
+    assert task.poll().body == before
+    winner = 1 if "step:write" in (saved := rig.rows(task)) else 2
+    rig.open(task, "write", visit=2)
+    ending = rig.settle(task)
+    polisher = 1 if "step:polish" in saved else 2
+    assert ending.data == [["plan of run 1", f"write of run {winner}", f"polish of run {polisher}"]]
+    assert saved.items() <= rig.rows(task).items()
+
+
 def test_an_overtaken_workers_late_upload_cannot_change_a_delivered_file(rig):
     task = rig.order("upload")
     upload = rig.fault(task, "upload", hold=True, times=1)
@@ -97,4 +114,4 @@ def test_an_overtaken_workers_late_upload_cannot_change_a_delivered_file(rig):
         upload.lift()
         assert first.result(PATIENCE)["next"] == "done"
     assert [file.read() for file in task.poll().files] == [b"bytes of run 1"]
-    assert (ending.text, rig.marks(task, "polish")) == ("polish of run 2", 1)
+    assert (ending.text, rig.marks(task, "polish")) == ("polish of run 1", 1)

@@ -46,6 +46,11 @@ class Story:
     def slow_paid_step(self):
         return self.step("order", gated=True, once=True)
 
+    def slow_purchase(self):
+        self.step("plan")
+        self.gate("think")
+        return self.step("order", once=True)
+
     def slow_progress(self):
         self.gate("report")
         self.task.progress(f"run {self.run}", percent=50)
