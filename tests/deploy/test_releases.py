@@ -103,6 +103,8 @@ def upgraded(shop, tmp_path_factory):
     for name in ("devkit", "functions", "layers", "statemachine"):
         shutil.rmtree(shop.project / name)
     shutil.copytree(merged, shop.project, dirs_exist_ok=True)
+    # So that an answer starts a new run, which has to find the task's own code.
+    replace(shop.project / "samconfig.toml", '"Wire=finch_v2",', '"Wire=finch_v2", "WaitSeconds=0",')
     output = run(*DEPLOY, cwd=shop.project)
     return SimpleNamespace(before=before, done=done, task=task, refusal=refusal, output=output)
 
