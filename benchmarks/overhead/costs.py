@@ -50,7 +50,10 @@ def quick_calls(bench: Bench) -> Findings:
 
 
 def typical_order(bench: Bench) -> Findings:
-    """It is played in real time, cold starts and all. It mostly waits, so other groups can run beside it."""
+    """It is played in real time, cold starts and all. It mostly waits, so other groups can run beside it.
+
+    Its questions wait in place, so a worker is paid for from its start to its end.
+    """
     answering = bench.order_seconds * ANSWER_SHARE
     thinking = bench.order_seconds - QUESTIONS * answering
     with ExitStack() as running:
@@ -62,6 +65,7 @@ def typical_order(bench: Bench) -> Findings:
         costs = _task_bill(deployment, task, invocations)
     memory = next(each.function.memory for each in invocations if each.function.name == "worker")
     costs["Lambda, waiting for the model"] = prices.lambda_seconds(thinking, memory)
+    costs["Lambda, waiting for the buyer"] = prices.lambda_seconds(QUESTIONS * answering, memory)
     table = _table({"thousand typical orders": _times(costs, 1000)})
     return Findings({"usd_typical_order": sum(costs.values())}, table)
 

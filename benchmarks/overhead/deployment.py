@@ -33,9 +33,19 @@ AGENT = Path("agent")
 
 
 class Deployment:
-    """Without `tasks`, the state machine does nothing, so that an accepted task disturbs no measurement."""
+    """Without `tasks`, the state machine does nothing, so that an accepted task disturbs no measurement.
 
-    def __init__(self, contender: Contender, running: ExitStack, tasks: bool, weigh: bool = False) -> None:
+    With `replays`, every wait pauses the task.
+    """
+
+    def __init__(
+        self,
+        contender: Contender,
+        running: ExitStack,
+        tasks: bool,
+        weigh: bool = False,
+        replays: bool = False,
+    ) -> None:
         self._contender, self._lock = contender, threading.Lock()
         self._idle: defaultdict[str, list[Process]] = defaultdict(list)
         self._invocations: list[Invocation] = []
@@ -45,7 +55,8 @@ class Deployment:
         running.callback(self.go_cold)
         self._client = Clients(self._emulator)
         self._scales = Scales(self._client("dynamodb")) if weigh else None
-        self.template, keys = Template(project_root() / "template.yaml", {}), Keys.generate("finch_v2")
+        self.template = Template(project_root() / "template.yaml", {"WaitSeconds": 0} if replays else {})
+        keys = Keys.generate("finch_v2")
         self._create(keys, tasks)
         self.finch = running.enter_context(
             Finch(self._serve(running.enter_context(closing(Server(0))), keys))

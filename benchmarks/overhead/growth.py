@@ -39,7 +39,7 @@ USUAL: dict[str, tuple[Work, int]] = {
 def tenfold(bench: Bench) -> Findings:
     rounds = min(bench.rounds, 3)
     with ExitStack() as running:
-        deployment = Deployment(bench.ours(WORKLOAD), running, tasks=True)
+        deployment = Deployment(bench.ours(WORKLOAD), running, tasks=True, replays=True)
         growth = {}
         for name, (work, amount) in USUAL.items():
             deployment.go_cold()
@@ -54,7 +54,7 @@ def tenfold(bench: Bench) -> Findings:
 
 def paused(bench: Bench) -> Findings:
     with ExitStack() as running:
-        deployment = Deployment(bench.ours(WORKLOAD), running, tasks=True)
+        deployment = Deployment(bench.ours(WORKLOAD), running, tasks=True, replays=True)
         _, few, many = (_replays(deployment, steps) for steps in (1, 10, 100))
     table = Table(
         "The worker's", "10 steps", "100 steps", "Growth", title="Steps of 100 KB, each with a pause"

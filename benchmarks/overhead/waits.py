@@ -1,10 +1,12 @@
 """How long a buyer waits, by the clock. The emulator stands in for AWS here, so its own speed counts."""
 
 import os
+import random
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
+from typing import Literal
 from zipfile import ZipFile
 
 from rich.table import Table
@@ -15,8 +17,11 @@ from benchmarks.overhead.contenders import Bench
 from benchmarks.overhead.deployment import Deployment
 from benchmarks.overhead.layers import FRAMEWORK, LARGE, WORKLOAD
 from benchmarks.overhead.report import Findings
+from finch_agent.durable.waiting import TICK_SECONDS
 from finch_agent.service.tasks.supervision import WATCH_SECONDS
 from finch_devkit.project.build.artifacts import MB, size_of
+
+Worker = Literal["in place", "warm", "cold"]
 
 PATIENCE = 300
 USUAL_CALLS, MANY_CALLS = 10, 200
@@ -49,19 +54,30 @@ def start_and_cancel(bench: Bench) -> Findings:
 def replay(bench: Bench) -> Findings:
     with ExitStack() as running:
         model = running.enter_context(closing(ModelServer(analyst := Analyst())))
-        deployment = Deployment(bench.ours(FRAMEWORK, "framework", model.variables), running, tasks=True)
+        ours = bench.ours(FRAMEWORK, "framework", model.variables)
+        staying = Deployment(ours, running, tasks=True)
+        in_place = [
+            _resume(staying, analyst, USUAL_CALLS, "in place") for _ in range(min(bench.rounds, 9) + 1)
+        ]
+        pausing = Deployment(ours, running, tasks=True, replays=True)
 
-        def resumed(calls: int, cold: bool, rounds: int) -> list[float]:
-            return [_resume(deployment, analyst, calls, cold) for _ in range(min(bench.rounds, rounds))]
+        def resumed(calls: int, worker: Worker, rounds: int) -> list[float]:
+            return [_resume(pausing, analyst, calls, worker) for _ in range(min(bench.rounds, rounds))]
 
-        resumed(1, cold=False, rounds=2)
-        warm, bare, many = resumed(USUAL_CALLS, False, 9), resumed(1, True, 3), resumed(MANY_CALLS, True, 3)
+        resumed(1, "warm", 2)
+        warm = resumed(USUAL_CALLS, "warm", 9)
+        bare, many = resumed(1, "cold", 3), resumed(MANY_CALLS, "cold", 3)
     rows = {
+        "waiting in place": in_place[1:],
         f"warm, with {USUAL_CALLS} saved calls": warm,
         "cold, with 1 saved call": bare,
         f"cold, with {MANY_CALLS} saved calls": many,
     }
-    figures = {"answer_to_model_call_seconds": median(warm), "cold_replay_seconds": median(many)}
+    figures = {
+        "answer_to_model_call_seconds": median(in_place[1:]),
+        "warm_replay_seconds": median(warm),
+        "cold_replay_seconds": median(many),
+    }
     return Findings(figures, _table("From an answer to OpenAI Agents' next model call", rows))
 
 
@@ -101,12 +117,15 @@ def _cancel(bench: Bench, deployment: Deployment, where: str, delay: float) -> f
     return float(pulse.read_text().split()[-1]) - sent_at
 
 
-def _resume(deployment: Deployment, analyst: Analyst, calls: int, cold: bool) -> float:
+def _resume(deployment: Deployment, analyst: Analyst, calls: int, worker: Worker) -> float:
     with deployment.recording():
         task = deployment.finch.task(prompt(calls), parameters={"ask": True})
         task.wait_for_callback("input_required", timeout=PATIENCE)
-        deployment.await_rest()
-        if cold:
+        if worker == "in place":  # the answer is heard at its next look, so any moment between two will do
+            time.sleep(random.uniform(0, TICK_SECONDS))
+        else:
+            deployment.await_rest()
+        if worker == "cold":
             deployment.go_cold("worker")
         analyst.called_at.clear()
         sent_at = time.time()

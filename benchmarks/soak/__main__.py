@@ -33,6 +33,8 @@ ROWS = {
     "callback refused": "Callbacks refused or left unanswered",
     "callback taken": "Callbacks acknowledged",
     "answer taken": "Questions answered",
+    "in place": "Waits that ended in place",
+    "paused": "Waits that paused their task",
     "files checked": "Files whose hash was checked",
     "steps": "Steps saved",
     "calls": "Model calls saved",

@@ -16,12 +16,14 @@ class Diary:
     ran_again: list[str] = field(default_factory=list)  # steps that ran or changed after they were saved
     retried: int = 0  # runs of a step whose earlier run was never seen saved
     releases: set[str] = field(default_factory=set)
+    in_place: set[str] = field(default_factory=set)  # waits that ended in the run that began them
     died: bool = False
     cleaned: bool = False
 
     @classmethod
     def read(cls, text: str) -> Self:
         diary, begun = cls(), set()
+        run, first_waited = 0, dict[str, int]()
         for line in text.splitlines():
             match line.split():
                 case ["ran", step, _] if step in diary.saved:
@@ -33,6 +35,11 @@ class Diary:
                     diary.ran_again.append(step)
                 case ["entered", release]:
                     diary.releases.add(release)
+                    run += 1
+                case ["waits", name]:
+                    first_waited.setdefault(name, run)
+                case ["waited", name] if first_waited[name] == run:
+                    diary.in_place.add(name)
                 case ["cleaned"]:
                     diary.cleaned = True
                 case ["died", _]:

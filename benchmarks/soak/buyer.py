@@ -58,6 +58,7 @@ class Buyer:
                 )
             if state.ended:
                 return
+            time.sleep(self._plan.thinks)
             if self._plan.ending == "canceled":
                 self._insist(partial(task.cancel, key="cancel"))
                 return

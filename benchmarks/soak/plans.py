@@ -7,6 +7,7 @@ SIZES = (1, 5_000, 300_000)
 TOO_BIG_FOR_AN_ITEM = 20_000
 # No process is ended after this share of the tasks, so that a leak has time to show.
 ROUGH_SHARE = 0.6
+WAIT_SECONDS = 4  # the stack's limit on a wait in place. Some sleeps and some buyers take longer
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Plan:
     model_errors: tuple[str, ...]  # what the model does with the first tries
     padding: int
     questions: int
+    thinks: int  # seconds, before the buyer acts on each question
+    sleep: int  # seconds, after the first step
     files: tuple[int, ...]
     death: str  # the place in the agent at which its process is killed, once
     holds: bool  # it is canceled in a running step, and not at its question
@@ -55,6 +58,8 @@ def _plan(number: int, dice: random.Random, rough: bool) -> Plan:
         ),
         padding=dice.choice([0, 0, TOO_BIG_FOR_AN_ITEM]),
         questions=0 if mode == "generation" else dice.randint(ending == "canceled", 2),
+        thinks=dice.choice([0, 0, 0, WAIT_SECONDS + 1]),
+        sleep=dice.choice([0, 0, 0, 1, 1, WAIT_SECONDS + 1]),
         files=files,
         death=dice.choice(places) if rough and dice.random() < 0.4 else "",
         holds=holds,

@@ -16,8 +16,9 @@ from benchmarks.model import ModelServer
 from benchmarks.soak import audit, memory
 from benchmarks.soak.buyer import Buyer
 from benchmarks.soak.model import Model
-from benchmarks.soak.plans import ROUGH_SHARE, Plan
+from benchmarks.soak.plans import ROUGH_SHARE, WAIT_SECONDS, Plan
 from benchmarks.soak.troubles import Troubles
+from finch_agent.events import Event
 from finch_devkit.simulator import Exchange, Finch, Violation
 from finch_devkit.stack import LocalStack, Record, web
 
@@ -26,7 +27,7 @@ KILLED = "Runtime exited with status -9"
 SETTLED_SHARE = 0.7  # of the tasks, after which memory must stay level
 # A run that is long enough to judge memory must have met each of these, or it proves too little.
 FAULTS = ["duplicates", "agents killed", "workers killed", "canceled", "held", "model errors", "deploys"]
-FAULTS += ["import", "dynamodb", "s3", "states", "lambda", "files", "callback refused"]
+FAULTS += ["import", "dynamodb", "s3", "states", "lambda", "files", "callback refused", "in place", "paused"]
 
 
 class Soak:
@@ -89,7 +90,12 @@ class Soak:
         relay.serve(self._troubles.relay)
         variables = model.variables | {"SOAK_FOLDER": str(folder), "FINCH_LOCAL_AWS_ENDPOINT": relay.url}
         stack = LocalStack(
-            agent, wire, environment=variables, on_record=self._count_record, root=HERE.parents[1]
+            agent,
+            wire,
+            parameters={"WaitSeconds": WAIT_SECONDS},
+            environment=variables,
+            on_record=self._count_record,
+            root=HERE.parents[1],
         )
         self._stack = self._troubles.stack = running.enter_context(stack)
         stack.log.listen(self._troubles.notice)
@@ -152,6 +158,7 @@ class Soak:
                 task.latest.status: 1,
                 "files checked": len(task.latest.files),
                 "held": plan.holds,
+                "in place": len(diary.in_place),
                 "agents killed": diary.died,
                 "across releases": len(diary.releases) > 1,
                 "steps": sum(name.startswith("step") for name in diary.saved),
@@ -170,6 +177,7 @@ class Soak:
             if (record.function, record.text) == ("worker", KILLED):
                 self.counts["workers killed"] += 1
                 self._kills.update(record.ids)
-            self.counts["duplicates"] += record.function == "invoke" and bool(
-                (record.json or {}).get("duplicate")
-            )
+            line = record.json or {}
+            self.counts["duplicates"] += record.function == "invoke" and bool(line.get("duplicate"))
+            if Event.of(line) is Event.RUN_ENDED:
+                self.counts["paused"] += line["outcome"] in ("paused", "asked")

@@ -23,6 +23,8 @@ MET = (
     "Calls refused by an outage of DynamoDB",
     "Deploys",
     "Callbacks refused or left unanswered",
+    "Waits that ended in place",
+    "Waits that paused their task",
     "Files whose hash was checked",
 )
 
@@ -55,6 +57,11 @@ def test_the_audit_allows_a_second_run_only_of_work_that_a_kill_left_unsaved(
 ):
     told = list(problems(FAILING, ending, Diary.read(diary.replace(",", "\n")), workers_killed))
     assert len(told) == len(found) and all(map(str.startswith, told, found))
+
+
+def test_a_wait_counts_as_made_in_place_only_if_the_run_that_began_it_saw_it_end():
+    diary = "entered 0,waits a,waited a,waits b,entered 0,waits a,waited a,waits b,waited b,waits c,waited c"
+    assert Diary.read(diary.replace(",", "\n")).in_place == {"a", "c"}
 
 
 def test_the_audit_finds_a_wrong_result_and_a_missing_file():

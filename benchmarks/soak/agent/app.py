@@ -5,6 +5,8 @@ import os
 import random
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +39,14 @@ class Job:
             tokens.append(self._step(f"step-{n}"))
             if n < plan["calls"]:
                 tokens.append(self._call(f"call-{n}"))
+            if n == 0 and plan["sleep"]:
+                with self._waiting("sleep"):
+                    task.sleep("rest", plan["sleep"])
             if plan["holds"]:
                 task.step("hold", self._hold)
             if n < plan["questions"]:
-                answers.append(task.ask(f"question-{n}", "Which word?").text)
+                with self._waiting(f"question-{n}"):
+                    answers.append(task.ask(f"question-{n}", "Which word?").text)
         for n, size in enumerate(plan["files"]):
             task.attach(f"file-{n}.bin", random.Random(tokens[n]).randbytes(size), "application/octet-stream")
             self._pass(f"after-file-{n}")
@@ -65,6 +71,12 @@ class Job:
         self._messages.append({"role": "user", "content": [{"text": f"{self._task.invocation_id} {name}"}]})
         self._messages.append(bedrock.converse(modelId=MODEL, messages=self._messages)["output"]["message"])
         return self._saved(name, self._messages[-1]["content"][0]["text"])
+
+    @contextmanager
+    def _waiting(self, name: str) -> Iterator[None]:
+        self.note("waits", name)
+        yield
+        self.note("waited", name)
 
     def _hold(self) -> None:
         self.note("holding")
