@@ -75,7 +75,7 @@ class Shop:
 
     def wait_for_clean_up(self, task):
         for _ in task._ticks(SECONDS, 0.1):
-            if self.lines(task, "the run ended")[-1]["outcome"] == "ended":
+            if any(line["outcome"] == "ended" for line in self.lines(task, "the run ended")):
                 return
 
     def let_time_pass(self, task):
