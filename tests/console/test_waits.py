@@ -80,23 +80,25 @@ def answer(page, thread):
     return page.heard(thread, "agent")["text"]
 
 
-def ask_and_retry(dev, page, tmp_path):
-    """Returns how often the handler began, and the lines about new runs."""
+def ask_and_retry(dev, page, tmp_path, new_runs):
+    """Returns how often the handler began, once the page has these lines about new runs."""
     thread = page.start("task", text := f"flaky {tmp_path / 'tried'}")
     shows(page, thread, ("tone", "open", 1))
     answer(page, thread)
     shows(page, thread, ("tone", "answered", 1), ("flaky", "done", 2))
-    return dev.output().count(f"{text} in"), resumes(page, thread)
+    eventually(lambda: resumes(page, thread) == new_runs)
+    return dev.output().count(f"{text} in")
 
 
 def test_a_question_and_a_retry_are_shown_with_no_new_run(in_place, tmp_path):
-    assert ask_and_retry(*in_place, tmp_path) == (1, [])
+    assert ask_and_retry(*in_place, tmp_path, []) == 1
 
 
 def test_with_replay_each_wait_is_followed_by_a_new_run(tmp_path):
     with opened(tmp_path, "--replay") as (dev, page):
-        began, lines = ask_and_retry(dev, page, tmp_path)
-    assert (began, lines) == (3, [(2, "after the question", 1), (3, "after the wait", 1)])
+        assert (
+            ask_and_retry(dev, page, tmp_path, [(2, "after the question", 1), (3, "after the wait", 1)]) == 3
+        )
 
 
 def test_a_save_reaches_a_task_that_waits_for_an_answer(in_place):

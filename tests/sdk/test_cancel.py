@@ -9,6 +9,9 @@ from functools import partial
 import pytest
 
 from finch_agent import Canceled, current_task, saved
+from finch_agent.durable import loop
+from finch_agent.durable.run import Run
+from finch_devkit.testing.memory import Memory
 
 PAUSES = {
     "ask": lambda task: task.ask("q", "Which?"),
@@ -187,7 +190,9 @@ def test_a_clean_up_gets_past_a_step_whose_error_was_caught(finch, agent, ran):
 
 
 @pytest.mark.parametrize("waits", ["wait_for", "sleep"])
-def test_the_handlers_clean_up_knows_what_every_branch_ordered(finch, agent, ran, waits):
+def test_the_handlers_clean_up_knows_what_every_branch_ordered(finch, agent, ran, monkeypatch, waits):
+    monkeypatch.setattr(loop, "GLANCE_SECONDS", 0)  # as when the machine stalls, and each timer is overdue
+
     async def render(task, name, jobs):
         jobs.append(await task.step(name, asyncio.sleep, 0, name, once=True))
         if waits == "sleep":
@@ -285,3 +290,48 @@ def test_a_once_step_does_not_start_after_a_cancel_however_recent(world, agent):
 
     orders, task_id = [], world.start()
     assert (world.ending(task_id)["status"], orders) == ("canceled", [])
+
+
+def test_a_clean_up_may_call_the_once_tool_that_the_cancel_stopped(world, agent, ran):
+    @saved(once=True)
+    def notify(text):
+        ran.append(text)
+
+    @agent.task
+    def job(task):
+        try:
+            world.cancel(task_id)
+            notify("starting")
+        except Canceled:
+            notify("canceled")
+
+    task_id = world.start()
+    assert (world.ending(task_id)["status"], ran) == ("canceled", ["canceled"])
+
+
+def test_a_clean_up_that_is_refused_a_once_tool_says_so(finch, agent, ran, caplog):
+    @saved(once=True)
+    def notify(text):
+        ran.append(text)
+        raise TimeoutError
+
+    @agent.task
+    def job(task):
+        with suppress(TimeoutError):
+            notify("starting")
+        try:
+            task.ask("q", "Which?")
+        except Canceled:
+            notify("canceled")
+
+    assert (finch.task("go").cancel().status, ran) == ("canceled", ["starting"])
+    assert "a clean-up ends here" in caplog.text
+
+
+def test_a_cancel_raises_nothing_once_the_run_is_over():
+    """Its process is wiping the order's folder by then."""
+    run = Run(memory := Memory(), memory.time + 60, durable=True)
+    run.open()
+    memory.ended_at = memory.time
+    run.close()
+    assert (run.interrupt(), run.interrupt(), run.told) == (None, None, False)

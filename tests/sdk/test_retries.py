@@ -223,6 +223,9 @@ def test_a_branch_that_outlives_a_failed_try_books_once(
 ):
     """`gather` raises one branch's error at once, and leaves the others running."""
     monkeypatch.setattr(rules, "FIRST_SECONDS", 0.15)
+    monkeypatch.setattr(
+        world, "pace", lambda seconds, pace=world.pace: pace(seconds) + seconds
+    )  # really wait
     booked = []
 
     async def book(hotel: str) -> str:

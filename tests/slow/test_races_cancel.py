@@ -35,6 +35,7 @@ def test_a_cancel_just_before_completion_wins(rig):
     rig.reach(task, "return")
     assert task.cancel() == "canceled"
     rig.open(task, "return")
+    rig.open(task, "return", visit=2)  # a run that ends unaware is followed by one for the clean-up
     assert rig.settle(task).status == "canceled"
     assert "completed" not in [event.status for event in task.callbacks]
 

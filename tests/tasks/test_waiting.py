@@ -8,6 +8,7 @@ from itertools import count, takewhile
 import pytest
 
 from finch_agent import Agent, Canceled, Fail, saved
+from finch_agent.service.tasks import schedule
 from tests.long import long_except
 from tests.world import Fault, World
 
@@ -131,6 +132,16 @@ def test_a_dead_workers_question_stays_open_and_holds_no_worker(world, asking):
     assert world.answer(task_id, "formal").status == 202
     assert reply(world.ending(task_id)) == "formal"
     assert world.finch.statuses() == ["working", "input_required", "working", "completed"]
+
+
+def test_a_question_that_lands_after_its_run_was_cut_short_stays_open(world, asking):
+    task_id = world.start()
+    after(world, 2, lambda: world.fail(lambda call: call.function == "worker", Fault.DEATH))
+    world.run(300)
+    record, now = world.record(task_id), world.clock.now()
+    record.due_at = now  # as a killed run leaves it
+    change = schedule.take(record, "next", now, now + 900)
+    assert (change.status, change.values["due_at"]) == (None, record.answer_by)
 
 
 def test_workers_that_die_in_four_waits_do_not_fail_the_order(world, agent):
@@ -336,6 +347,26 @@ def test_a_worker_hands_over_before_another_call_with_under_five_minutes_left(wo
         world.clock.sleep(100)
 
     assert hand_overs(world, lambda _: [think(number) for number in range(9)], 3600) == [0, 700]
+
+
+def test_a_read_that_no_replay_comes_back_to_does_not_stop_the_hand_overs(world):
+    @saved
+    def news(as_of):
+        return "calm"
+
+    def handle(task):
+        news(world.clock.now())
+        steps(world, task, 7, 100)
+
+    assert hand_overs(world, handle, 3600) == [0, 200, 400, 600]
+
+
+def test_work_that_no_replay_comes_back_to_is_handed_over_only_once(world):
+    @saved
+    def read(as_of):
+        world.clock.sleep(100)
+
+    assert hand_overs(world, lambda _: [read(world.clock.now()) for _ in range(8)], 3600) == [0, 700]
 
 
 def test_an_order_of_thirty_minutes_does_its_ten_unsaved_minutes_once(world):

@@ -19,7 +19,7 @@ from finch_agent.durable.rules import Move
 from finch_agent.durable.run import Run
 from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.durable.waiting import Wait, go_on, refuse_if_stranded
-from finch_agent.errors import Busy, Fail, Misuse
+from finch_agent.errors import Busy, Canceled, Fail, Misuse
 from finch_agent.events import Event
 
 ERROR = "error"  # the encoding of a saved exception
@@ -64,7 +64,7 @@ class Driver:
                 self.row = self.row._replace(until=0)
             elif move is Move.IN_DOUBT:
                 self._admit()
-                run.halt(failed(effects.in_doubt(self.row)))
+                effects.refuse(run, self.row)
             elif move is Move.EXECUTE:
                 yield from self._hold(blocking)
                 if not call.asks:
@@ -161,7 +161,7 @@ class Driver:
         if key == run.cancel_at:
             run.halt(Ended())
         if is_repeat:
-            run.halt(failed(effects.in_doubt(self.row)))
+            effects.refuse(run, self.row)
         if call.kind in RESUMED and not self.row.within:
             run.last = key
 
@@ -231,7 +231,11 @@ class Driver:
         run, branch = self._run, self._branch
         effects.refuse_if_in_doubt(run, self.call, self.row.key)
         self._write(self.row._replace(state=State.STARTED, error=""))
-        run.refuse_if_ended()  # that write was a look at the task
+        try:
+            run.refuse_if_ended()  # that write was a look at the task
+        except Canceled:
+            self._write(self.row._replace(state=State.WAITING))  # so that a clean-up may call its tool
+            raise
         if branch.given_up:  # before it came this far
             branch.give_up()
         for each in self._branch.tries():

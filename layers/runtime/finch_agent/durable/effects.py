@@ -5,22 +5,28 @@ bought, so the same call is refused. After a timeout something may well have bee
 word, so every call of that tool is.
 """
 
+from typing import NoReturn
+
 from finch_agent.durable.branches import Try, here, unheard
 from finch_agent.durable.call import Call
+from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Row, State
 from finch_agent.durable.run import Run
 from finch_agent.errors import Fail
 
 
-def in_doubt(row: Row) -> Fail:
+def refuse(run: Run, row: Row) -> NoReturn:
+    """Because that row is in doubt."""
+    if run.cleaning:
+        warn("a clean-up ends here, since a once=True call is in doubt", step=row.key)
     failure = Fail("step_in_doubt", "The task was interrupted in a step that must not run twice.")
     how = f"ended in {row.error}" if row.error else "started, and its result was never seen"
     failure.add_note(
         f"The once=True {row.kind} {row.name!r} {how}. So it was not called again: check whether it took "
         "effect. Where you know that nothing has happened, raise Busy or return a value that says so."
     )
-    return failure
+    run.halt(failed(failure))
 
 
 def refuse_if_in_doubt(run: Run, call: Call, key: str) -> None:
@@ -37,7 +43,7 @@ def refuse_if_in_doubt(run: Run, call: Call, key: str) -> None:
     for row in rows:
         is_unknown = row.lost or row.state is State.STARTED or row.key in given_up
         if row.content == call.content or (is_unknown and row.tool == call.tool):
-            run.halt(failed(in_doubt(row)))
+            refuse(run, row)
 
 
 def leaked(attempt: Try) -> tuple[str, ...]:

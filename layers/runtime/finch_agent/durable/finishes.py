@@ -30,16 +30,16 @@ class Finishes:
         due = ((number, row) for row in rows for number in (row.begun, row.finish) if number)
         self._due = sorted(due, key=lambda each: -each[0])
         self._ledger, self._patience = ledger, STILL_SECONDS
-        self._waiting: list[tuple[int, int, asyncio.Event]] = []
+        self.waiting: list[tuple[int, int, asyncio.Event]] = []
         self._arrivals = count()
         self._latest: object = None  # the asyncio task that got the last result
 
     async def wait(self, row: Row) -> None:
-        insort(self._waiting, ticket := (row.finish, next(self._arrivals), called := asyncio.Event()))
+        insort(self.waiting, ticket := (row.finish, next(self._arrivals), called := asyncio.Event()))
         try:
             sleeps = catching_up(self._ledger, lambda: self._before(row.finish), self._patience)
             while True:
-                if self._waiting[0] is not ticket:
+                if self.waiting[0] is not ticket:
                     await called.wait()
                     called.clear()
                 elif seconds := next(sleeps, None):
@@ -47,16 +47,16 @@ class Finishes:
                 else:
                     if self._ledger.unreached or self._latest not in (None, asyncio.current_task()):
                         await _idle(asyncio.get_running_loop())
-                    if self._waiting[0] is ticket:
+                    if self.waiting[0] is ticket:
                         break
             self._latest = asyncio.current_task()
             while self._before(row.finish):
                 self._due.pop()
                 self._patience = STILL_SECONDS / 20
         finally:
-            self._waiting.remove(ticket)
+            self.waiting.remove(ticket)
             self._ledger.returned.add(row.key)  # or the handler has canceled it
-            for _, _, next_called in self._waiting[:1]:
+            for _, _, next_called in self.waiting[:1]:
                 next_called.set()
 
     def _before(self, finish: int) -> list[Row]:

@@ -86,8 +86,10 @@ async def landing(run: Stopping) -> None:
 
 async def catch_up(run: Any) -> None:
     """Before Canceled reaches a clean-up, the other branches get the saved results that it must undo."""
-    seen = None
-    while seen != (seen := (len(run.ledger.claimed), len(run.ledger.returned))):
+    seen, loop = None, asyncio.get_running_loop()
+    while seen != (seen := (len(run.ledger.claimed), len(run.ledger.returned))) or any(
+        line.waiting for place, line in list(run.lines.items()) if place[-1] is loop
+    ):
         await asyncio.sleep(4 * GLANCE_SECONDS)
 
 

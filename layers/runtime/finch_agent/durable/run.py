@@ -32,7 +32,9 @@ class Run(Stopping):
         self.lines: dict[tuple[object, ...], Any] = {}  # by steps and loop: see finishes.py
         self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names
         self._ahead: set[str] = set()  # the handler's own rows that this run has yet to come to
-        self._recent: list[str] = []  # what the last run to save anything finished, and this has yet to reach
+        # What the last run to save anything finished. Until this run has come back to some of it, there is no
+        # sign that the next will come back to what this one saves.
+        self._recent: set[str] = set()
         self._first = True  # no earlier run has saved anything
         self._began = self._saved_until = host.now()
         self._saved_seconds = 0.0
@@ -43,11 +45,13 @@ class Run(Stopping):
         rows = self.ledger.unreached.values()
         self._ahead = {row.key for row in rows if not row.within and row.state is not State.RAISED}
         latest = max((row.run or 0 for row in rows), default=0)
-        self._recent = [row.key for row in rows if row.finished and (row.run or 0) == latest]
+        self._recent = {row.key for row in rows if row.finished and (row.run or 0) == latest}
         self._first, self.replaying = not rows, bool(self._ahead)
 
     def reach(self, row: Row, branch: Branch) -> None:
         self._ahead.discard(row.key)
+        if row.key in self._recent:
+            self._recent.clear()
         self.heard.add(row.key)
         self.replaying &= bool(self._ahead)
         self.divergence.reach(row, branch)
@@ -68,7 +72,7 @@ class Run(Stopping):
         return min(self.deadline, worker) - self.host.now()
 
     def times(self) -> Times:
-        now, saved = self.host.now(), self._saved_seconds * self._has_caught_up()
+        now, saved = self.host.now(), 0 if self._recent else self._saved_seconds
         return Times(self.deadline - now, self.host.worker_ends_at - now, saved, now - self._began - saved)
 
     def count_as_saved(self, since: float) -> None:
@@ -109,12 +113,5 @@ class Run(Stopping):
 
     def _is_progress(self, row: Row) -> bool:
         """Only what a replay will reach. A row in a step shows nothing until one has come back to some."""
-        reachable = self._has_caught_up() and not (row.within and self._first)
+        reachable = not (self._recent or (row.within and self._first))
         return reachable and row.finished and row.replayed and row.kind is not Kind.SPEND
-
-    def _has_caught_up(self) -> bool:
-        """If this run has not reached what the last one saved, the next may not reach what this one saves."""
-        with self.ledger.lock:
-            while self._recent and self._recent[-1] not in self.ledger.unreached:
-                self._recent.pop()
-        return not self._recent

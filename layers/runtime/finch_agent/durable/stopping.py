@@ -177,7 +177,7 @@ class Stopping:
     def interrupt(self) -> None:
         """The task has ended. The host says so again and again, from a signal handler on the main thread."""
         moved, self._moved = self._moved, False
-        if self.replaying:
+        if self.replaying or not self.durable:
             return
         step, tries = here().step, list(self.tries)
         overdue = step is not None and step.interrupted and step.cancel is not None  # it blocks its loop

@@ -53,7 +53,7 @@ def take(task: TaskRecord, run_id: str, now: float, ends_at: float) -> Change | 
     resting = task.run_id is None and now < task.due_at and task.status is not Status.QUEUED
     if task.run_id == run_id or finished(task) or (resting and not task.status.terminal):
         return None
-    if task.status is Status.INPUT_REQUIRED and task.run_id and now < (task.answer_by or 0):
+    if task.status is Status.INPUT_REQUIRED and now < (task.answer_by or 0):
         return Change(None, values={"run_id": None, "due_at": task.answer_by})  # its worker died as it waited
     if task.stalls >= MAX_STALLS:
         why = task.cause or "The worker died (out of memory?), or one step took more than 15 minutes."
