@@ -25,7 +25,7 @@ def count(task: Task) -> str:
         task.step(f"part-{number}", int)  # progress is written before each new step
     for number in range(task.parameters.get("pauses", 0)):
         task.step(f"large-{number}", os.urandom, 100_000)
-        task.sleep(f"pause-{number}", 0.001)
+        task.sleep(f"pause-{number}", 0.5)  # one that is over once it is saved makes no pause
     if steps:
         task.sleep("replay", 1)
     if task.parameters.get("clock"):
