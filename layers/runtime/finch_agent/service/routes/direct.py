@@ -56,7 +56,7 @@ def _route(backend: Backend, request: Request, route: str) -> Response:
     refusal = _refusal(outcome)
     if refusal.status in (500, 504):
         telemetry.logger.error(Event.AGENT_FAILED, code=refusal.code, cause=telemetry.describe(refusal.cause))
-        raise Refusal(refusal.status, refusal.code, "the agent failed")
+        raise Refusal(refusal.status, refusal.code, Event.AGENT_FAILED.value)
     raise refusal
 
 
