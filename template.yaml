@@ -587,6 +587,8 @@ Resources:
         Variables:
           FINCH_AGENT_SETTINGS: !GetAtt AgentResources.Outputs.Settings
           FINCH_WAIT_SECONDS: !If [HasWaitSeconds, !Ref WaitSeconds, !If [LimitsWorkers, "60", "600"]]
+          # So that a set has the same order in a replay.
+          PYTHONHASHSEED: "0"
           # From these the worker works out the name of its own WorkerAlias.
           FINCH_LAYERS: !Sub ${RuntimeLayer} ${AgentLayer}
       Events:

@@ -74,6 +74,8 @@ def _handle(connection: Connection, setup: Setup) -> None:
 
 def _enter(setup: Setup) -> None:
     os.environ.update(setup.variables, TMPDIR=setup.folder)
+    # On Lambda every worker's temporary folder is /tmp. Here only the folder above is the same for all.
+    os.environ["FINCH_TASKS_FOLDER"] = str(Path(setup.folder).parent)
     tempfile.tempdir = None
     if os.environ.get("AWS_CONFIG_FILE") != os.devnull:  # --real-aws. The agent has a HOME of its own
         os.environ["FINCH_LOCAL_AWS_FOLDER"] = str(Path.home() / ".aws")

@@ -39,7 +39,7 @@ class ForkServer(forks.ForkServer):
                 [sys.executable, "-Pu", "-c", f"import {__name__} as server; server.main()", str(folder)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env=environment,
+                env={**environment, "PYTHONHASHSEED": "0"},  # as the template gives a worker
                 start_new_session=True,
             )
 

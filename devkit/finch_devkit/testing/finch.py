@@ -7,7 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack
 
-from finch_agent.durable.handlers import call, own_folder
+from finch_agent.durable.folder import own_folder
+from finch_agent.durable.handlers import call
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import agent_in

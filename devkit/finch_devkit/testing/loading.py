@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from finch_agent.adapters import hooks
 from finch_devkit.problem import Problem
 from finch_devkit.project.build.imports import as_deployed
 
@@ -24,5 +25,6 @@ def find_app(test_file: Path, root: Path) -> Path:
 @contextmanager
 def imported(app: Path) -> Iterator[ModuleType]:
     """With Lambda's import rules. The agent's modules are then forgotten, and their state too."""
+    hooks.install(hooks.SOURCES)
     with as_deployed(app.parent):
         yield importlib.import_module("app")

@@ -50,6 +50,9 @@ class Memory:
     def keep(self, sha256: str, source: Path) -> None:
         self.kept[sha256] = source.read_bytes()
 
+    def fetch(self, sha256: str, sink: Path) -> None:
+        sink.write_bytes(self.kept[sha256])
+
     def download(self, file: FilePart, sink: Path) -> None:
         sink.write_bytes(self.inputs[file.asset_id])
 

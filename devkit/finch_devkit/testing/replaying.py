@@ -2,6 +2,7 @@
 
 import json
 
+from finch_agent.adapters.http.records import WHOLE
 from finch_agent.durable.divergence import MEND
 from finch_agent.durable.outcomes import Completed, Failed, Outcome, Pause, Paused
 from finch_agent.durable.row import Kind, Row, State
@@ -30,7 +31,8 @@ class Replaying(Memory):
 
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
         super().save(row)
-        is_call = row.kind in (*WORK, Kind.MODEL) and row.replayed and not row.within
+        is_call = row.kind in (*WORK, Kind.MODEL, Kind.MCP) or (row.kind, row.encoding) == (Kind.HTTP, WHOLE)
+        is_call = is_call and row.replayed and not row.within
         if is_call and row.state is State.DONE and not self.ended_at:
             raise Pause(Paused(self.time))
 

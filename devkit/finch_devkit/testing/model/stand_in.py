@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from finch_agent.adapters.http import hooks
+from finch_agent.adapters import hooks
 from finch_agent.adapters.models import watch
 from finch_agent.adapters.models.calls import ModelCall
 from finch_agent.adapters.models.exchange import Reply, Request
@@ -17,7 +17,7 @@ Model = Callable[[Request], Reply | None]
 @contextmanager
 def standing_in(model: Model) -> Iterator[None]:
     """`model` answers each model call. It reaches the network only on a None."""
-    hooks.install()
+    hooks.install(hooks.CLIENTS)
     with patch.object(watch, "stand_in", partial(_Answered, model)):
         yield
 

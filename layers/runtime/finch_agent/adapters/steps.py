@@ -95,7 +95,7 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any], called: str, returns: 
         raise Misuse(f"The step {name!r} needs a function: write (name, fn, x), not (name, fn(x)).")
     work, key = partial(function, *args[2:], **kwargs), f"step:{name}"
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    return Call(Kind.STEP, name, key, work, Values(name, declared(returns)), is_async)
+    return Call(Kind.STEP, name, key, work, Values(name, declared(returns)), is_async, writes=True)
 
 
 def _identity(work: Any, key: str) -> tuple[str, str]:

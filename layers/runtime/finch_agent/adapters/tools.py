@@ -49,7 +49,7 @@ class Tool:
             return call
         given = self._signature.bind(*arguments, **keywords).arguments
         call.tool = f"{function.__module__}.{function.__qualname__}"
-        call.codec = values.Values(name, self._returns)
+        call.codec, call.writes = values.Values(name, self._returns), True
         call.counted, call.effect, call.arguments = True, self._once, identity.shown(given)
 
         def keys(given: dict[str, Any], earlier: bool = False) -> list[str]:

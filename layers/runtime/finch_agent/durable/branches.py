@@ -111,6 +111,8 @@ class Branch:
 
 
 _HERE: ContextVar[Branch] = ContextVar("finch_branch")
+# Set while nothing that crosses the edge is a call: in the engine's own work, and beneath an adapter.
+unseen = ContextVar("finch_unseen", default=False)
 _thread = threading.local()
 _root = Branch()  # for a thread that nobody has handed a place
 unheard: set[Any] = set()  # those of `Branch.calls` that have been given up on
@@ -131,6 +133,16 @@ def standing(branch: Branch) -> Iterator[None]:
     finally:
         with suppress(ValueError):  # a coroutine that is dropped unfinished is closed in another context
             _HERE.reset(token)
+
+
+@contextmanager
+def out_of_sight() -> Iterator[None]:
+    token = unseen.set(True)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # as in `standing`
+            unseen.reset(token)
 
 
 @contextmanager

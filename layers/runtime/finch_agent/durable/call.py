@@ -46,13 +46,17 @@ class Call:
     # Identity
     counted: bool = False  # equal calls may be made, so its row is `key#n`. Otherwise a key is used once
     former_key: str = ""  # what an earlier release made of the same call
-    tool: str = ""  # these two as in Row
+    tool: str = ""  # these four as in Row
     content: str = ""
+    token: str = ""
+    server: str = ""
     arguments: str = ""  # for the operator
 
     # Policy
     saved: bool = True  # otherwise it runs whenever it is made, and has a row only if it costs something
     effect: bool = False  # it must not happen twice
+    repeatable: bool = False  # an effect that is sent again if a crash cuts it off
+    writes: bool = False  # it may change the working folder
     fenced: bool = False  # as an effect's is, its row is written only by the newest run
     costly: bool = False  # making it again costs money, or the buyer's patience
     retries: int = 0

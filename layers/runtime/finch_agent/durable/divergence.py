@@ -32,8 +32,9 @@ RIVAL_SECONDS = 1.0  # the same, for a branch to come for its own of several equ
 SLOW_MODEL = 30  # both are so many times longer while another branch waits for a model
 MEND = (
     "Each call must be the same in every run: its arguments, its `self`, a context's deps, a model's "
-    "prompt and a question's words. Put task.started_at in place of the time, and get random values and "
-    "outside data inside a step. If a model chooses the arguments, the handler needs autosave=True."
+    "prompt, a request's URL and body, and a question's words. Get whatever changes and is not saved, such "
+    "as a database's rows, a program's output or a value from `secrets`, inside a step or a @saved function. "
+    "With autosave=False that goes for the time, chance, requests and model calls too."
 )
 
 Awaited = Callable[[], list[Row]]

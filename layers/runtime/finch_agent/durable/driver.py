@@ -23,8 +23,13 @@ from finch_agent.errors import Busy, Canceled, Fail, Misuse
 from finch_agent.events import Event
 
 ERROR = "error"  # the encoding of a saved exception
-RESUMED = (Kind.STEP, Kind.TOOL, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
-NARRATED = (Kind.STEP, Kind.TOOL)  # the others have a log line of their own, or need none
+NARRATED = (
+    Kind.STEP,
+    Kind.TOOL,
+    Kind.HTTP,
+    Kind.MCP,
+)  # the others have a log line of their own, or need none
+RESUMED = (*NARRATED, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
 ENDED = ("state", "started_at", "seconds", "tries", "error")
 
 
@@ -45,6 +50,7 @@ class Driver:
         self.inside = self._branch  # where its work stands
         self.is_over = self._claimed = self._stored = False
         self._result: Result | None = None  # of the last try, if this run made it
+        self._edits: Any = None  # of the working folder
 
     def prepare(self, blocking: bool) -> Generator[float, None, None]:
         """Seconds to sleep, until the call is over or a try has begun."""
@@ -70,6 +76,7 @@ class Driver:
                 if not call.asks:
                     return self._begin()
                 run.divergence.mark(call, ())
+                run.readings.flush(run.write)
                 self.row, self._stored = (yield from Wait(run, call, self.row).last(blocking)), True
                 run.ledger.put(self.row)
         return None
@@ -96,7 +103,8 @@ class Driver:
             return self.settle(Result(error=misuse))
         if result.error and row.state is State.WAITING:
             run.reopen(result.error)
-        is_news = not (call.every and self._stored and move is Move.WAIT and row.files == self.row.files)
+        has_same_files = (row.files, row.changes) == (self.row.files, self.row.changes)
+        is_news = not (call.every and self._stored and move is Move.WAIT and has_same_files)
         self.row, self._result, self.is_over = row, result, move is not Move.WAIT and not row.until
         run.busy |= self.is_over and isinstance(result.error, Busy)
         if is_news and call.saved and call.kind in NARRATED:
@@ -113,6 +121,8 @@ class Driver:
             attempt.failed, attempt.working = attempt.failed or attempt.working, False
             self._run.failed |= {attempt.row.key} if attempt.failed else set()
             self._run.land(attempt)
+        if self._edits and self.row.finished:
+            self._run.changes.end(self._edits)
 
     def outcome(self) -> Any:
         """Returns the call's result, or raises its error."""
@@ -134,6 +144,8 @@ class Driver:
             return call.codec.load(row, run.load(row.value))
 
     def close(self) -> None:
+        if self._edits and self.attempt not in self._run.tries:
+            self._run.changes.end(self._edits)
         if self._claimed and self.attempt not in self._run.tries:
             self._run.divergence.unsettled.discard(self.row.key)
             self._run.ledger.release(self.call, self._branch.name, self.row.key)
@@ -158,6 +170,11 @@ class Driver:
             if self._stored:
                 mention("a call is replayed", step=key)
                 run.reach(self.row, branch)
+        if self.row.changes and run.changes:
+            self._edits = (
+                None if self.row.finished else run.changes.begin(self.row)
+            )  # a wait_for adds to them
+            run.changes.put_back(self.row)
         if key == run.cancel_at:
             run.halt(Ended())
         if is_repeat:
@@ -200,10 +217,12 @@ class Driver:
         run, call, row, now = self._run, self.call, self.row, self._run.host.now()
         tries = None if call.is_wait or call.passive else (row.tries or 0) + 1
         row = row._replace(started_at=row.started_at or now, tries=tries, artifact=call.artifact)
-        row = row._replace(effect=True, tool=call.tool, content=call.content) if call.effect else row
+        if call.effect:
+            row = row._replace(effect=True, repeatable=call.repeatable, tool=call.tool, content=call.content)
         if call.saved and run.durable and not self._stored:
             lead = now - self._branch.saved_at
             row = row._replace(begun=next(run.ledger.numbers), lead=round(lead) if lead > 1 else 0)
+        row = row._replace(token=row.token or call.token, server=call.server)
         self.row = row = row._replace(arguments=call.arguments)
         call.admit(row)
         if call.costly:
@@ -214,6 +233,10 @@ class Driver:
             run.ledger.make_room(row.key)
         run.divergence.mark(call, row.within)
         run.rewind(row)
+        if call.writes and not call.effect:  # its arguments may hold readings, which a crash must not change
+            run.readings.flush(run.write)
+        if call.writes and run.changes:
+            self._edits = self._edits or run.changes.begin(row)
         self.attempt = Try(row, self._branch, call.effect or self._branch.sheltered)
         self.attempt.files = {file.name: file for file in row.files if call.every}  # of earlier checks
         self.inside = Branch(run=run, inside=self.attempt, cleaning=self.cleaning, saved_at=now)
@@ -256,6 +279,8 @@ class Driver:
             finish = next(self._run.ledger.numbers) if attempt.loop and row.finished else 0
             files = tuple(attempt.files.values())
             row = row._replace(files=files, leaked=effects.leaked(attempt), finish=finish)
+            if self._edits and row.state is not State.RAISED:
+                row = self._run.changes.store(self._edits, row)
         lost, usage = row.effect and result.lost, result.usage or row.usage
         return row._replace(encoding=encoding, value=value, error=error, lost=lost, usage=usage)
 
@@ -266,6 +291,8 @@ class Driver:
         self.row, self._stored = self._run.write(row, self.call.fenced), True
         if self.row is not row:  # another run finished the call first, and its result stands
             self._result, self.is_over = None, False
+            if self.row.changes and self._run.changes:
+                self._run.changes.put_back(self.row, replacing=True)
 
 
 def _examined(error: Exception) -> Result:

@@ -16,7 +16,7 @@ from finch_agent.durable.row import Kind, Row, State
 from finch_agent.errors import Misuse
 
 MAX_ROWS = 10_000
-UNVISITED = (Kind.FILE, Kind.REPLY, Kind.DIVERGED)  # no call of the handler's comes for these
+UNVISITED = (Kind.FILE, Kind.REPLY, Kind.DIVERGED, Kind.CLOCK)  # no call of the handler's comes for these
 
 
 class Ledger:
@@ -115,8 +115,8 @@ class Ledger:
                 self._unwritten.add(key)
             if len(self.rows) + len(self._unwritten) > MAX_ROWS:
                 raise Misuse(
-                    f"A task may have {MAX_ROWS:,} steps, model calls, sleeps and questions. "
-                    "Do more in each, or sell the work in smaller orders."
+                    f"A task may have {MAX_ROWS:,} steps, model calls, requests, sleeps and questions. "
+                    "Do more in each step, or sell the work in smaller orders."
                 )
 
     def _equals(self, call: Call) -> dict[str, Row]:

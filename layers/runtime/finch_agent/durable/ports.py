@@ -44,6 +44,9 @@ class Host(Protocol):
     def keep(self, sha256: str, source: Path) -> None:
         """Store a file's bytes."""
 
+    def fetch(self, sha256: str, sink: Path) -> None:
+        """Write a file that was kept."""
+
     def download(self, file: FilePart, sink: Path) -> None:
         """Write a buyer's file, with its length and hash checked. Raises Fail if Finch refuses for good."""
 

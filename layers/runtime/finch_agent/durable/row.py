@@ -21,12 +21,15 @@ class Kind(StrEnum):
     STEP = "step"
     TOOL = "tool"
     MODEL = "model"
+    HTTP = "http"
+    MCP = "mcp"
     SPEND = "spend"
     SLEEP = "sleep"
     QUESTION = "question"
     FILE = "file"
     REPLY = "reply"  # settled before its files are uploaded
     DIVERGED = "diverged"  # no call, but a mark: see divergence.py
+    CLOCK = "clock"  # no call, but readings that had no other row to go in
 
 
 class State(StrEnum):
@@ -60,6 +63,9 @@ class Attached(NamedTuple):
     media_type: str
 
 
+Reading = tuple[str, int, Any]  # its place, its number there, and its value: see readings.py
+
+
 class Row(NamedTuple):
     key: str
     kind: Kind
@@ -69,8 +75,11 @@ class Row(NamedTuple):
     branch: str | None = None  # None in an answer, and in the rows of earlier releases
     replayed: bool = True  # otherwise it is here only to be counted
     effect: bool = False  # it must not happen twice
-    tool: str = ""  # an effect's function
-    content: str = ""  # an effect's identity, less the steps that it is inside
+    repeatable: bool = False  # an effect that does no more when it is sent again
+    token: str = ""  # the idempotency key that makes it so
+    tool: str = ""  # a `once` call's function
+    content: str = ""  # and its identity, less the steps that it is inside
+    server: str = ""  # of an MCP call: which of the order's sessions made it
     lost: bool = False  # an effect that ended in a timeout or a lost connection
     leaked: tuple[str, ...] = ()  # the effects inside it whose thread or asyncio task outlived it
     begun: int = 0  # `begun` and `finish` number a task's starts and async endings in one sequence
@@ -87,6 +96,8 @@ class Row(NamedTuple):
     arguments: str = ""
     timed_out: bool | None = None  # of a question
     files: tuple[Attached, ...] = ()  # what it attached
+    changes: str = ""  # the hash of what it changed in the working folder: see archives.py
+    readings: tuple[Reading, ...] = ()
     artifact: Artifact | None = None  # of an upload
     usage: Usage | None = None
     # Each of these two is its bytes, or the key of an S3 object.
@@ -110,6 +121,7 @@ class Row(NamedTuple):
         fields |= {name: tuple(facts.get(name, ())) for name in ("within", "leaked")}
         fields |= {"key": key, "kind": Kind(facts["kind"]), "state": State(facts["state"])}
         fields["files"] = tuple(Attached(**each) for each in facts.get("files", ()))
+        fields["readings"] = tuple(map(tuple, facts.get("readings", ())))
         if "artifact" in facts:
             fields["artifact"] = Artifact(**facts["artifact"])
         if "usd" in facts:

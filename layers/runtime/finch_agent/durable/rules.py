@@ -2,7 +2,7 @@
 
 Two things must hold whatever crashes. Work whose row is finished never runs again, and always gives the same
 result. And an effect is marked as started before it begins, so that no later run can take it for new: it
-runs again only on the agent's word, given by Busy, that nothing happened.
+runs again only on the agent's word, given by Busy, that nothing happened, or if it is one that may repeat.
 """
 
 import random
@@ -35,10 +35,10 @@ class Ending(StrEnum):
     ERROR = "any other error"
 
 
-# By a row's state: the move for an ordinary call, and for an effect. A row that is not yet due waits first.
+# By a row's state: the move for a call that may repeat, and for any other. A row not yet due waits first.
 DECIDE = {
     None: (Move.EXECUTE, Move.EXECUTE),
-    State.STARTED: (Move.IN_DOUBT, Move.IN_DOUBT),
+    State.STARTED: (Move.EXECUTE, Move.IN_DOUBT),
     State.WAITING: (Move.EXECUTE, Move.EXECUTE),
     State.RAISED: (Move.EXECUTE, Move.IN_DOUBT),
     State.FAILED: (Move.RAISE, Move.RAISE),
@@ -67,7 +67,8 @@ class Times(NamedTuple):
 def decide(row: Row | None, call: Call, now: float) -> Move:
     if row and row.until > now:
         return Move.WAIT
-    return DECIDE[row.state if row else None][call.effect or bool(row and row.effect)]
+    known = row if row and row.effect else call
+    return DECIDE[row.state if row else None][known.effect and not known.repeatable]
 
 
 def settle(row: Row, call: Call, result: Result, now: float, seconds_left: float) -> tuple[Row, Move]:

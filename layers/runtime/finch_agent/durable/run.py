@@ -9,6 +9,7 @@ from finch_agent.durable.ledger import Ledger
 from finch_agent.durable.outcomes import causes
 from finch_agent.durable.ports import Host
 from finch_agent.durable.progress import Progress
+from finch_agent.durable.readings import MAX_IN_A_ROW, Readings
 from finch_agent.durable.row import Attached, Kind, Row, State
 from finch_agent.durable.rules import Times
 from finch_agent.durable.stopping import Stopping
@@ -19,7 +20,9 @@ class Run(Stopping):
         super().__init__(host, durable)
         self.deadline = deadline
         self.context: Any = None  # the handler's Task or Turn. A Direct API call has none, and stores nothing
-        self.models: Any = None  # what adapters/models knows of it, if the agent has model calls watched
+        self.watch: Any = None  # what the adapters know of it, if they are in use
+        self.changes: Any = None  # those of changes.py, if the working folder is saved
+        self.readings = Readings()
         self.ledger, self.progress = Ledger(), Progress(self)
         self.divergence = Divergence(self.ledger, host, self.write)
         self.files: dict[str, Attached] = {}
@@ -42,6 +45,7 @@ class Run(Stopping):
     def open(self) -> None:
         with self.noting():
             self.ledger.open(self.host.rows())
+        self.readings.open(self.ledger.rows.values())
         rows = self.ledger.unreached.values()
         self._ahead = {row.key for row in rows if not row.within and row.state is not State.RAISED}
         latest = max((row.run or 0 for row in rows), default=0)
@@ -86,9 +90,13 @@ class Run(Stopping):
 
     def write(self, row: Row, fenced: bool = False) -> Row:
         """Returns that row, or another run's if that finished the call first."""
+        if row.kind is not Kind.CLOCK:
+            self.readings.flush(self.write, leaving=MAX_IN_A_ROW)
+        whole = self.readings.aboard(row)
         with self.noting():
-            stored = self.context and self.host.save(row, fenced or row.effect, self._is_progress(row))
+            stored = self.context and self.host.save(whole, fenced or row.effect, self._is_progress(row))
         row = stored if isinstance(stored, Row) else row
+        self.readings.stored(stored if isinstance(stored, Row) else whole)
         self.ledger.put(row._replace(value=stored) if isinstance(stored, str) else row)
         return row
 
@@ -109,7 +117,13 @@ class Run(Stopping):
 
     def unsettle(self, key: str) -> None:
         if (row := self.ledger.rows.get(key)) and row.state is State.FAILED:
-            self.write(row._replace(state=State.RAISED if row.tool else State.WAITING, finish=0), True)
+            self.write_again(row)
+
+    def write_again(self, row: Row) -> None:
+        """As a call that has yet to succeed. An effect that may have happened is then in doubt."""
+        self.write(
+            row._replace(state=State.RAISED if row.tool or row.lost else State.WAITING, finish=0), True
+        )
 
     def _is_progress(self, row: Row) -> bool:
         """Only what a replay will reach. A row in a step shows nothing until one has come back to some."""

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, NoReturn, get_args
 
-from finch_agent.durable.branches import Try, following, here
+from finch_agent.durable.branches import Try, following, here, unseen
 from finch_agent.durable.outcomes import Ended, Failed, Overtaken, Pause, Paused, Stop, crashed
 from finch_agent.durable.ports import CLEAN_UP_SECONDS, GRACE_SECONDS, Host
 from finch_agent.errors import Canceled, Misuse
@@ -130,6 +130,7 @@ class Stopping:
     @contextmanager
     def noting(self) -> Iterator[None]:
         """Round each use of the host."""
+        token = unseen.set(True)
         try:
             yield
         except Pause as pause:
@@ -137,6 +138,7 @@ class Stopping:
             raise
         finally:
             self._moved = True
+            unseen.reset(token)
 
     def begin(self, each: Try) -> None:
         self.tries.add(each)

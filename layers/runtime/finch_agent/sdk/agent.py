@@ -1,16 +1,14 @@
 """The registry of an agent's handlers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
+from finch_agent.adapters.options import Options, read_addresses, read_budget, read_prices, read_rebuilds
 from finch_agent.errors import Fail, Misuse, check_name
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.wire import Mode
 from finch_agent.sdk.direct.api import DirectApi
-
-if TYPE_CHECKING:
-    from finch_agent.adapters.models.spending import Spending
 
 Handler = Callable[..., Any]
 F = TypeVar("F", bound=Handler)
@@ -22,13 +20,13 @@ class _ForMode:
     def __init__(self, name: str) -> None:
         self._name = name
         self.handlers: dict[str | None, Handler] = {}
-        self.spending: dict[str | None, Spending] = {}
+        self.options: dict[str | None, Options] = {}
 
     @overload
     def __call__(self, handler: F, /) -> F: ...
     @overload
     def __call__(
-        self, /, *, offer: str | None = None, autosave: bool = False, budget: float | None = None
+        self, /, *, offer: str | None = None, autosave: bool | None = None, budget: float | None = None
     ) -> Callable[[F], F]: ...
     def __call__(
         self,
@@ -36,14 +34,16 @@ class _ForMode:
         /,
         *,
         offer: str | None = None,
-        autosave: bool = False,
+        autosave: bool | None = None,
         budget: float | None = None,
     ) -> Any:
-        """`autosave` saves each model call of a task as a step. `budget` is US dollars for one order."""
+        """A task's calls are saved unless `autosave` is False. `budget` is US dollars for one order."""
         key = offer if offer is None else _offer_key(check_name(offer, "offer"))
+        if not isinstance(autosave, bool | None):
+            raise Misuse(f"autosave is True or False, not {autosave!r:.60}")
         if autosave and self._name == "conversation":
             raise Misuse("autosave= is for tasks and generations. A turn is never replayed, so leave it out.")
-        spending = _spending(autosave, budget)
+        options = Options(self._name != "conversation" and autosave is not False, read_budget(budget))
 
         def register(function: F) -> F:
             if not callable(function):
@@ -51,20 +51,10 @@ class _ForMode:
             if key in self.handlers:
                 which = f"the Offer {offer}" if offer else "all Offers"
                 raise Misuse(f"Two @agent.{self._name} handlers serve {which}. Give each its own offer=.")
-            self.handlers[key] = function
-            if spending:
-                self.spending[key] = spending
+            self.handlers[key], self.options[key] = function, options
             return function
 
         return register if handler is None else register(handler)
-
-
-def _spending(autosave: bool, budget: float | None) -> "Spending | None":
-    if autosave is False and budget is None:
-        return None
-    from finch_agent.adapters.models.spending import read_spending
-
-    return read_spending(autosave, budget)
 
 
 def _offer_key(offer_id: str) -> str:
@@ -75,14 +65,25 @@ class Agent:
     """Make one, named `agent`, in agent/app.py, and decorate your handlers with it.
 
     `prices` gives a model's US dollars for a million tokens, as {"model": (input, output)}.
+    `reads` names the POSTs that change nothing, and `unsaved` the requests that each replay sends again,
+    each by host or path. `mcp_rebuild` lists, by server, the tools that rebuild a stdio MCP server's memory.
     """
 
-    def __init__(self, *, prices: Mapping[str, tuple[float, float]] | None = None) -> None:
-        if prices is not None:
-            from finch_agent.adapters.models.spending import read_prices
-
-            prices = read_prices(prices)
-        self._prices = prices
+    def __init__(
+        self,
+        *,
+        prices: Mapping[str, tuple[float, float]] | None = None,
+        reads: Sequence[str] = (),
+        unsaved: Sequence[str] = (),
+        mcp_rebuild: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        self._has_prices = prices is not None
+        self._options = Options(
+            prices=read_prices({} if prices is None else prices),
+            reads=read_addresses(reads, "reads"),
+            unsaved=read_addresses(unsaved, "unsaved"),
+            mcp_rebuild=read_rebuilds({} if mcp_rebuild is None else mcp_rebuild),
+        )
         self.conversation = _ForMode("conversation")
         self.task = _ForMode("task")
         self.generation = _ForMode("generation")
@@ -92,7 +93,7 @@ class Agent:
             Mode.GENERATION: self.generation,
         }
         self._direct: DirectApi | None = None
-        self._direct_spending: Spending | None = None
+        self._direct_options = Options()
         self._preflight: Handler | None = None
         self._checks: dict[str, Handler] = {}
 
@@ -124,7 +125,7 @@ class Agent:
             if self._direct:
                 raise Misuse("An agent has one @agent.direct handler. Deploy another stack for a second API.")
             self._direct = DirectApi(function, input_schema, output_schema, example)
-            self._direct_spending = _spending(False, budget)
+            self._direct_options = Options(budget=read_budget(budget))
             return function
 
         return register if handler is None else register(handler)
@@ -153,16 +154,16 @@ class Agent:
         key = _offer_key(offer_id) if _offer_key(offer_id) in kind.handlers else None
         if key not in kind.handlers:
             raise Fail("not_offered", f"This agent has no {mode} handler for the Offer {offer_id}.")
-        return self._watched(kind.handlers[key], kind.spending.get(key))
+        return self._watched(kind.handlers[key], kind.options[key])
 
-    def _watched(self, handler: Handler, own: "Spending | None") -> Handler:
-        """One word about model calls, anywhere in the agent, has those of every handler metered."""
-        kinds = self._modes.values()
-        if self._prices is None and not self._direct_spending and not any(kind.spending for kind in kinds):
+    def _watched(self, handler: Handler, own: Options) -> Handler:
+        """Saving, a budget or prices, anywhere in the agent, has the model calls of every handler metered."""
+        given = [
+            self._direct_options,
+            *(each for kind in self._modes.values() for each in kind.options.values()),
+        ]
+        if not (self._has_prices or any(each.autosave or each.budget for each in given)):
             return handler
-        from finch_agent.adapters.http import hooks
-        from finch_agent.adapters.models.spending import Spending
-        from finch_agent.adapters.models.watch import watched
+        from finch_agent.adapters.watching import watched
 
-        hooks.install()
-        return partial(watched, handler, (own or Spending())._replace(prices=self._prices or {}))
+        return partial(watched, handler, self._options._replace(autosave=own.autosave, budget=own.budget))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from finch_agent.alarm import ran_out
-from finch_agent.durable.handlers import call, own_folder
+from finch_agent.durable.folder import own_folder
+from finch_agent.durable.handlers import call
 from finch_agent.durable.outcomes import (
     Failed,
     Postponed,
@@ -61,7 +62,7 @@ def _serve(agent: Agent, api: DirectApi, request: DirectRequest, run: Run) -> Se
         argument = api.argument(function or api.handler, _read_input(api, request))
     except Mismatch as error:
         return Refused(422, "invalid_input", f"The input {error}.")
-    result = call(agent._watched(function, agent._direct_spending), argument) if function else None
+    result = call(agent._watched(function, agent._direct_options), argument) if function else None
     try:
         # Escapes would double the length of Chinese text, and the limit may be on the bytes sent.
         return Served(compact({"accepted": True} if request.preflight else api.result(result)))

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from finch_agent.alarm import ran_out
-from finch_agent.durable.handlers import call, own_folder
+from finch_agent.durable.folder import own_folder
+from finch_agent.durable.handlers import call
 from finch_agent.durable.outcomes import (
     Asked,
     Completed,
@@ -88,7 +89,7 @@ def run_task(agent: Agent, dispatch: Dispatch, host: Host, cancel_at: str | None
         completed = _completion(task, dispatch, result)
         return Ended() if run.ended else completed
 
-    with own_folder() as tmp:
+    with own_folder(dispatch.invocation_id) as tmp:
         outcome = _conclude(task := Task(dispatch, run, tmp), dispatch, work)
     unaware = returned_unaware or not run.told
     if isinstance(outcome, Ended) and (skipped or (unaware and run.last and not cancel_at)):

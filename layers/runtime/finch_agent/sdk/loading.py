@@ -5,6 +5,7 @@ import json
 import traceback
 from typing import Any, NamedTuple
 
+from finch_agent.adapters import hooks
 from finch_agent.errors import Misuse
 from finch_agent.sdk.agent import Agent
 
@@ -18,6 +19,7 @@ class Description(NamedTuple):
 
 def load_agent() -> Agent:
     """Its folder must be on the import path, and its settings and secrets in the environment."""
+    hooks.install(hooks.SOURCES)
     return agent_in(importlib.import_module("app"))
 
 

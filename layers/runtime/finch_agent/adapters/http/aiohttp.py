@@ -1,14 +1,20 @@
-"""aiohttp, which google-genai's async client prefers to httpx whenever it is installed."""
+"""aiohttp. A model call is taken at the session, and any other request by the innermost middleware."""
 
 import asyncio
-from functools import wraps
+from contextlib import suppress
+from functools import partial, wraps
 from http.client import responses
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+from finch_agent.adapters.hooks import misfit
+from finch_agent.adapters.http import calls
+from finch_agent.adapters.http.records import Record
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
+from finch_agent.adapters.watching import saving
+from finch_agent.durable.branches import out_of_sight
 
 
 def hook(aiohttp: Any) -> None:
@@ -19,12 +25,12 @@ def hook(aiohttp: Any) -> None:
     async def watched(session: Any, method: str, target: Any, **options: Any) -> Any:
         url = session._build_url(target) if session._base_url else target
         if not (seen := spot(method, str(url))):
-            return await send(session, method, target, **options)
+            return await send(session, method, target, **_saving(aiohttp, session, options))
         content = (
             options.get("data") if options.get("json") is None else session.json_serialize(options["json"])
         )
         if not (call := seen({**session.headers, **dict(options.get("headers") or {})}, content)):
-            return await send(session, method, target, **options)
+            return await send(session, method, target, **_saving(aiohttp, session, options))
 
         async def attempt() -> Reply:
             head, chunks = Reply(), []
@@ -43,7 +49,13 @@ def hook(aiohttp: Any) -> None:
         if reply.lost:
             kind = aiohttp.ServerTimeoutError if reply.lost == "timeout" else aiohttp.ClientConnectionError
             raise reply.error or kind(CUT_SHORT)
-        response = _response(aiohttp, session._build_url(target), reply)
+        info = aiohttp.RequestInfo(url := session._build_url(target), "POST", _headers(()), url)
+        response = _response(
+            aiohttp,
+            info,
+            Record(reply.status, responses.get(reply.status, ""), list(reply.headers.items()), reply.body),
+        )
+        response.content.feed_eof()
         check = (
             session.raise_for_status
             if options.get("raise_for_status") is None
@@ -58,26 +70,95 @@ def hook(aiohttp: Any) -> None:
     aiohttp.ClientSession._request = watched
 
 
-def _response(aiohttp: Any, url: Any, reply: Reply) -> Any:
+def _saving(aiohttp: Any, session: Any, options: dict[str, Any]) -> dict[str, Any]:
+    if (watch := saving()) is None:
+        return options
+    with watch.run.strictly():
+        if not (hasattr(session, "_middlewares") and hasattr(aiohttp.Payload, "as_bytes")):
+            raise misfit("aiohttp", "3.12.1 or later is needed")
+    given = session._middlewares if options.get("middlewares") is None else options["middlewares"]
+    return options | {"middlewares": (*(given or ()), partial(_exchanged, aiohttp))}
+
+
+async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
+    if (exchange := calls.begin(request.method, str(request.url), request.headers)) is None:
+        with out_of_sight():
+            return await handler(request)
+    if request.body:
+        exchange.request.body.write(
+            await request.body.as_bytes()
+        )  # a payload keeps what it cannot read again
+
+    async def attempt(replaced: dict[str, str]) -> calls.Incoming:
+        request.headers.update(replaced)
+        real = await handler(request)
+
+        async def close() -> None:
+            real.release()
+
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in real.raw_headers]
+        return calls.Incoming(Record(real.status, real.reason or "", headers), real.content.iter_any(), close)
+
+    incoming = await exchange.perform_async(attempt)
+    response = _response(aiohttp, request.request_info, incoming.record._replace(body=b""))
+    _feed(exchange, incoming, response)
+    return response
+
+
+def _feed(exchange: calls.Exchange, incoming: calls.Incoming, response: Any) -> None:
+    """A chunk is fetched when the reader has none left, so a stream is read no further than it is wanted."""
+    content, chunks = response.content, exchange.chunks_async(incoming)
+
+    async def more(_: str) -> None:
+        if chunk := await anext(chunks, b""):
+            content.feed_data(chunk)
+        else:
+            content.feed_eof()
+
+    def leave(method: Any) -> Any:
+        exchange.leave()
+        if incoming.close:
+            with suppress(StopIteration):
+                incoming.close().send(None)  # it awaits nothing
+        return method()
+
+    if not (incoming.rest or incoming.error) and incoming.record.ended:
+        content.feed_data(incoming.record.body)
+        content.feed_eof()
+        return
+    content.__class__ = type("StreamReader", (type(content),), {"__slots__": (), "_wait": staticmethod(more)})
+    response.release, response.close = partial(leave, response.release), partial(leave, response.close)
+
+
+def _headers(pairs: Any) -> Any:
+    multidict = import_module("multidict")
+    return multidict.CIMultiDictProxy(multidict.CIMultiDict(pairs))
+
+
+def _response(aiohttp: Any, info: Any, record: Record) -> Any:
     """aiohttp has no public way to make a response, and its constructor changes between releases."""
-    multidict, loop = import_module("multidict"), asyncio.get_running_loop()
-    response = aiohttp.ClientResponse.__new__(aiohttp.ClientResponse)
-    no_socket = SimpleNamespace(_reading_paused=False, resume_reading=lambda **_: None)
-    content = aiohttp.StreamReader(no_socket, len(reply.body) + 2**16, loop=loop)
-    content.feed_data(reply.body)
-    content.feed_eof()
+    loop, response = asyncio.get_running_loop(), aiohttp.ClientResponse.__new__(aiohttp.ClientResponse)
+    no_socket = SimpleNamespace(
+        _reading_paused=False, resume_reading=lambda **_: None, pause_reading=lambda: None
+    )
+    content = aiohttp.StreamReader(no_socket, len(record.body) + 2**16, loop=loop)
+    content.feed_data(record.body)
+    raw = tuple(
+        (name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in record.headers
+    )
+    headers = _headers((name.decode(), value.decode(errors="surrogateescape")) for name, value in raw)
     vars(response).update(
-        method="POST",
-        status=reply.status,
-        reason=responses.get(reply.status, ""),
+        method=info.method,
+        version=aiohttp.HttpVersion11,
+        status=record.status,
+        reason=record.reason,
         content=content,
-        _headers=multidict.CIMultiDictProxy(multidict.CIMultiDict(reply.headers)),
-        _raw_headers=tuple((name.encode(), value.encode()) for name, value in reply.headers.items()),
-        _request_info=aiohttp.RequestInfo(
-            url, "POST", multidict.CIMultiDictProxy(multidict.CIMultiDict()), url
-        ),
-        _url=url,
-        _real_url=url,
+        _headers=headers,
+        _raw_headers=raw,
+        _raw_cookie_headers=tuple(headers.getall("set-cookie", ())) or None,
+        _request_info=info,
+        _url=info.url,
+        _real_url=info.real_url,
         _loop=loop,
         _cache={},
         _traces=[],

@@ -1,4 +1,4 @@
-"""botocore, for Bedrock. Every other AWS call passes through, our own included."""
+"""botocore, for Bedrock. Every other AWS call is taken at urllib3."""
 
 import io
 from functools import wraps

@@ -1,4 +1,4 @@
-"""httpx and httpx2. `send` is above the transport, so this also covers a client with aiohttp beneath it."""
+"""httpx and httpx2. A model call is taken at `send`, and any other request at its transport."""
 
 import time
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any
 
+from finch_agent.adapters.http import calls, transports
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
 
@@ -18,7 +19,8 @@ def hook(httpx: Any) -> None:
     def watched(client: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, str(request.url))
         if not (call := seen and seen(request.headers, request.read())):
-            return send(client, request, **options)
+            with calls.asking(bool(options.get("stream"))):
+                return send(client, request, **options)
         arrival = _Arrival(httpx, request)
 
         def attempt() -> Reply:
@@ -39,7 +41,8 @@ def hook(httpx: Any) -> None:
     async def watched_async(client: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, str(request.url))
         if not (call := seen and seen(request.headers, await request.aread())):
-            return await send_async(client, request, **options)
+            with calls.asking(bool(options.get("stream"))):
+                return await send_async(client, request, **options)
         arrival = _Arrival(httpx, request)
 
         async def attempt() -> Reply:
@@ -57,6 +60,7 @@ def hook(httpx: Any) -> None:
             await response.aread()
         return response
 
+    transports.hook(httpx)
     httpx.Client.send, httpx.AsyncClient.send = watched, watched_async
 
 

@@ -1,4 +1,4 @@
-"""requests, which hand-written calls use, and google-genai with a client certificate."""
+"""The model calls of requests. Its other requests are taken at urllib3."""
 
 import io
 from functools import wraps
@@ -6,6 +6,7 @@ from http.client import responses
 from importlib import import_module
 from typing import Any
 
+from finch_agent.adapters.http import calls
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
 
@@ -20,7 +21,8 @@ def hook(requests: Any) -> None:
     def watched(session: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, request.url)
         if not (call := seen and seen(request.headers, request.body)):
-            return send(session, request, **options)
+            with calls.asking(bool(options.get("stream"))):
+                return send(session, request, **options)
 
         def attempt() -> Reply:
             head, chunks = Reply(), list[bytes]()

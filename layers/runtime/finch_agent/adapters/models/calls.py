@@ -12,7 +12,6 @@ import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,7 +20,8 @@ from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, Request
 from finch_agent.adapters.models.meter import Meter, log_call
 from finch_agent.adapters.models.outages import Outages
 from finch_agent.adapters.models.verdicts import judge, retry_after
-from finch_agent.durable.branches import here
+from finch_agent.adapters.watching import Watch
+from finch_agent.durable.branches import here, unseen
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import classes, raised, values
 from finch_agent.durable.notices import warn_once
@@ -34,20 +34,19 @@ RETRIES = 7  # about two minutes, unless the service names its own waits
 MAX_COSTLY_TRIES = 3
 COMPARED = 8  # of the unreached calls, to find the one that was meant
 
-# One client may send through another, as httpx does through aiohttp. Only the outer one counts.
-SENDING = ContextVar("finch_sending", default=False)
-
 
 class Models:
     """What one run knows of its model calls."""
 
-    def __init__(self, meter: Meter) -> None:
-        self.meter, self.run, self.recorder, self.outages = meter, meter.run, records.Recorder(), Outages()
+    def __init__(self, watch: Watch) -> None:
+        self.run, self.recorder, self.outages = watch.run, records.Recorder(), Outages()
+        self.meter: Meter = watch.run.context._meter if watch.run.context else Meter(watch.run)
+        watch.on_busy.append(lambda: list(map(watch.run.unsettle, self.outages.meant())))
         self.down: set[prices.Seller] = set()  # given up on, and not heard from since
 
     @property
     def saving(self) -> bool:
-        return self.meter.spending.autosave and not (here().step or here().stranded or self.run.cleaning)
+        return self.meter.options.autosave and not (here().step or here().stranded or self.run.cleaning)
 
 
 class ModelCall(Codec):
@@ -100,7 +99,7 @@ class ModelCall(Codec):
             self._explain,
         )
         call.admit, call.judge, call.written = self._admit, self._judge, self._written
-        token = SENDING.set(True)
+        token = unseen.set(True)  # one client may send through another, as httpx does through aiohttp
         try:
             yield call
             if self._row and self._saved:
@@ -113,7 +112,7 @@ class ModelCall(Codec):
             vars(stop).update(generations=[], llm_output=None)
             raise
         finally:
-            SENDING.reset(token)
+            unseen.reset(token)
             if (row := self._row) and not row.finished:  # it was stopped in a try, or between two
                 seconds = round(self._run.host.now() - (row.started_at or 0), 3)
                 log_call(row._replace(seconds=seconds, usage=row.usage or self._usage))

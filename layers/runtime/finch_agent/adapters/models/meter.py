@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import cached_property
 
 from finch_agent.adapters.models import prices
-from finch_agent.adapters.models.spending import Spending, read_dollars
 from finch_agent.adapters.models.verdicts import Tokens
+from finch_agent.adapters.options import Options, read_dollars
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, warn_once
@@ -20,15 +20,18 @@ from finch_agent.events import Event
 
 class Meter:
     def __init__(self, run: Run) -> None:
-        self.run, self.spending, self.is_watching = run, Spending(), False
+        self.run = run
+        self.options: Options = run.watch.options if run.watch else Options()
         self._counted: dict[str, float] = {}
         self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has
 
     @property
     def spent(self) -> float:
         """Without the work that this replay has yet to pass, so that code may branch on it."""
-        if not self.is_watching:
-            warn_once("`spent` counts no model call unless the agent has autosave=, budget= or prices=.")
+        if not self.run.watch:
+            warn_once(
+                "`spent` counts no model call unless the agent has budget=, prices= or a task that saves."
+            )
         with (ledger := self.run.ledger).lock:
             keys, self._read = ledger.history[self._read :], len(ledger.history)
             for key in ["", *keys]:
@@ -57,14 +60,14 @@ class Meter:
         perform(self.run, call)
 
     def check_budget(self) -> None:
-        if (budget := self.spending.budget) is not None and round(total := self.run.ledger.usd, 9) >= budget:
+        if (budget := self.options.budget) is not None and round(total := self.run.ledger.usd, 9) >= budget:
             failure = Fail("over_budget", "This request needs more work than the agent allows for one.")
             failure.add_note(f"${total:.4f} is spent, and the handler has budget={budget}.")
             self.run.halt(failed(failure))
 
     def price(self, seller: prices.Seller, tokens: Tokens | None) -> float | None:
         """Raises Unpriced only when there is a budget to keep."""
-        table, budget = self.spending.prices, self.spending.budget
+        table, budget = self.options.prices, self.options.budget
         if seller.model not in table:
             return None if budget is None else prices.published(seller, tokens)
         if (usd := prices.listed(table[seller.model], tokens)) is None and budget is not None:

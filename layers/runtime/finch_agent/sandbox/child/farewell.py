@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from finch_agent.sandbox.child.packages import is_the_agents
+from finch_agent.layer import is_the_agents
 
 
 @contextmanager

@@ -9,8 +9,11 @@ import os
 import stat
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from finch_agent.durable.folder import PLACE, abandoned
 
 SHELF = "finch-packages"  # beside our folder: see archive.py
 MAX_COPIED_BYTES = 16 * 2**20
@@ -40,11 +43,13 @@ class Folders:
         self._home, self._temporary = f"{folder}/home", f"{folder}/tmp"
         self._top = str(folder.parent if and_its_neighbours else folder)
         self._kept = {f"{self._home}/.cache", str(folder.parent / SHELF)}
+        self._outside = str(folder.parent)
         ours = str(folder), self._home, self._temporary
         self._left = dict.fromkeys(ours, _Entry(stat.S_IFDIR | 0o700, None))
 
     def settle_in(self) -> None:
         """Empties them of what any earlier process left. On Lambda, HOME is not set."""
+        os.environ.setdefault(PLACE, self._outside)  # ours has another name in each worker
         self.restore()
         if aws := os.environ.get("FINCH_LOCAL_AWS_FOLDER"):  # the developer's own, under --real-aws
             os.symlink(aws, f"{self._home}/.aws")
@@ -74,6 +79,10 @@ class Folders:
         """Raises Changed or OSError if it cannot."""
         _make(self._top, 0o700)
         self._remove_new(self._top)
+        for path in abandoned():
+            with suppress(FileNotFoundError):  # its task's next run has just cleared it away
+                os.chmod(path, stat.S_IRWXU)
+                _remove_folder(path)
         for path, entry in self._left.items():  # each after its folder
             _put_back(path, entry)
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from finch_agent.sandbox.child.packages import is_the_agents
+from finch_agent.layer import is_the_agents
 
 KNOWN = sys.stdlib_module_names | {"finch_agent"}
 

@@ -1,17 +1,15 @@
 """Sets up the agent's packages as a virtualenv would: the import path, their programs and .pth files."""
 
-import json
 import os
 import site
 import sys
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from finch_agent.layer import find_layer, read_manifest
 
 if TYPE_CHECKING:
     from finch_agent.sandbox.child.archive import Download
-
-MANIFEST = "finch_agent_layer.json"  # the build writes it, so there is none under `dev`
 
 
 class NotFetched(Exception):
@@ -23,15 +21,15 @@ def wants_boto3() -> bool:
 
     It would otherwise import its own, which takes time, and might run the agent's secrets.py half-way.
     """
-    manifest = _manifest(layer) if (layer := _layer()) else {}
+    manifest = read_manifest(layer) if (layer := find_layer()) else {}
     return any(map(manifest.get, ("uses_aws", "archive", "replaced")))
 
 
 def prepare(sandbox: Path, download: "Download") -> None:
     """Call it before the agent is imported. An archive goes into `sandbox`."""
-    if (layer := _layer()) is None:
+    if (layer := find_layer()) is None:
         return
-    manifest, home = _manifest(layer), layer
+    manifest, home = read_manifest(layer), layer
     if sha256 := manifest.get("archive"):
         from finch_agent.sandbox.child.archive import unpacked
         from finch_agent.storage.aws import Unavailable
@@ -49,28 +47,6 @@ def prepare(sandbox: Path, download: "Download") -> None:
         _lead("PATH", f"{home}/bin", str(Path(sys.executable).parent))
         # For those programs, and any other Python that the agent starts.
         _lead("PYTHONPATH", layer, home, str(Path(__file__).parents[3]))
-
-
-def is_the_agents(file: str | None) -> bool:
-    """Whether a module's file is the agent's own, and not a package's. On Lambda they share a folder."""
-    app = getattr(sys.modules.get("app"), "__file__", None)
-    if not (file and app and Path(file).is_relative_to(folder := Path(app).parent)):
-        return False
-    parts, own = Path(file).relative_to(folder).parts, _own_entries()
-    return "site-packages" not in parts if own is None else parts[0] in own
-
-
-@cache
-def _own_entries() -> list[str] | None:
-    return _manifest(layer)["own"] if (layer := _layer()) else None
-
-
-def _manifest(layer: str) -> dict[str, Any]:
-    return dict(json.loads(Path(layer, MANIFEST).read_bytes()))
-
-
-def _layer() -> str | None:
-    return next((folder for folder in sys.path if Path(folder, MANIFEST).is_file()), None)
 
 
 def _lead(variable: str, *folders: str) -> None:

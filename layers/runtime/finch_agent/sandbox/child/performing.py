@@ -7,7 +7,8 @@ from typing import Any
 
 from finch_agent import telemetry
 from finch_agent.alarm import ran_out
-from finch_agent.durable.handlers import call, own_folder
+from finch_agent.durable.folder import own_folder
+from finch_agent.durable.handlers import call
 from finch_agent.errors import Misuse
 from finch_agent.sandbox.child.remote import Remote
 from finch_agent.sandbox.messages import SILENT, CheckHealth, Job, RunDirect, RunTask, RunTurn

@@ -101,22 +101,24 @@ class Ports:
 
         self._outlast(attempt)
 
+    def fetch(self, sha256: str, sink: Path) -> None:
+        def attempt() -> None:
+            with sink.open("wb") as file:
+                self._payloads.download(sha256, file)
+
+        self._outlast(attempt)
+
     def download(self, file: FilePart, sink: Path) -> None:
         self._outlast(partial(self._transfers().download, file, sink))
 
     def upload(self, slot: Slot, artifact: Artifact, tried_before: bool) -> None:
-        def fetch() -> None:
-            with path.open("wb") as sink:
-                self._payloads.download(artifact.sha256, sink)
-
         def send() -> None:
             nonlocal tried_before
             again, tried_before = tried_before, True
             self._transfers().upload(slot, artifact, path, again)
 
         with tempfile.NamedTemporaryFile() as copy:
-            path = Path(copy.name)
-            self._outlast(fetch)
+            self.fetch(artifact.sha256, path := Path(copy.name))
             self._outlast(send)
 
     def _write(self, row: Row, fenced: bool, progress: bool) -> Row | None:

@@ -1,0 +1,274 @@
+"""An HTTP request as a call of the engine.
+
+The seam is beneath a client's redirects, cookies, authentication and retries, so those run in a replay as
+they did at first. Any reply is a result, and so is an error. A reply is read whole before the agent sees it,
+unless it is a stream, which may never end. That is passed on as it comes, and gets a second row once it is
+closed. A reply that is not stored is fetched again if that is safe, and otherwise the replay is in doubt.
+"""
+
+import json
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from finch_agent.adapters.http import policy, records
+from finch_agent.adapters.http.identity import Request
+from finch_agent.adapters.http.records import Record
+from finch_agent.adapters.watching import Watch, saving
+from finch_agent.durable import effects
+from finch_agent.durable.branches import out_of_sight
+from finch_agent.durable.call import Call, Codec, Result
+from finch_agent.durable.codecs import raised
+from finch_agent.durable.codecs.values import MAX_STEP_BYTES
+from finch_agent.durable.perform import perform
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.durable.symptoms import GATEWAY_GAVE_UP
+
+STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq|stream\+json|x-mixed-replace|eventstream|^audio/")
+NOT_CONNECTED = re.compile(
+    "Connect(?:ionRefused|Error|Timeout|or)|NewConnection|NameResolution|gaierror|PoolTimeout"
+)
+UNSTORED = {
+    records.STREAMED: "a stream that was cut off",
+    records.TOO_LARGE: "over 64 MiB",
+    records.CREDENTIAL: "a credential. If it may be sent again, name it in Agent(unsaved=[...])",
+}
+
+_piecemeal = ContextVar("finch_piecemeal", default=False)
+
+
+@dataclass
+class Incoming:
+    """A reply whose body is still to be read. For an async client `rest` and `close` are async."""
+
+    record: Record  # with as much of the body as has been taken from `rest`
+    rest: Any = None
+    close: Callable[[], Any] | None = None
+    error: Exception | None = None
+
+
+@contextmanager
+def asking(piecemeal: bool) -> Iterator[None]:
+    """Round a request, for a client that knows whether the agent wants the body piece by piece."""
+    token = _piecemeal.set(piecemeal)
+    try:
+        yield
+    finally:
+        _piecemeal.reset(token)
+
+
+def begin(method: str, url: str, headers: Mapping[Any, Any]) -> "Exchange | None":
+    """None for a request that is to pass untouched. Otherwise, give it its body and then perform it."""
+    if (watch := saving()) is None or not url.startswith(("http://", "https://")):
+        return None
+    request = Request(method, url, headers)
+    return None if policy.is_unsaved(watch, request) else Exchange(watch, request)
+
+
+class Tokens(dict[str, str]):
+    """For an idempotency key that this run made up, the one that an earlier run sent in its place."""
+
+    def __init__(self, _: Watch) -> None:
+        super().__init__()
+
+
+class Exchange(Codec):
+    """Each `send` is given the headers that are to replace the request's."""
+
+    def __init__(self, watch: Watch, request: Request) -> None:
+        self._watch, self._run, self.request = watch, watch.run, request
+        self._header = request.idempotency_header
+        self._headers: dict[str, str] = {}
+        self._encoding = records.WHOLE
+        self._dumped: tuple[bytes, Incoming] | None = None
+        self._row: Row | None = None
+        self._heard: list[bytes] | None = None  # of a stream that is being saved
+        self._size = 0
+
+    def perform(self, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
+        def work() -> Incoming:
+            incoming, chunks = Incoming(Record()), list[bytes]()
+            try:
+                with out_of_sight():
+                    incoming = send(self._headers)
+                    if self._is_read_whole(incoming.record):
+                        all(self._fits(chunks, chunk) for chunk in incoming.rest)
+            except Exception as error:
+                incoming.error = error
+            finally:
+                if incoming.close and self._encoding == records.WHOLE:
+                    incoming.close()
+            return self._taken(incoming, chunks)
+
+        found = (
+            None if policy.fetches_credentials(self.request) else perform(self._run, self._call(work, False))
+        )
+        with out_of_sight():
+            incoming: Incoming = found or send({})
+        if not incoming.record.status and incoming.error:
+            raise incoming.error
+        return incoming
+
+    async def perform_async(self, send: Callable[[dict[str, str]], Awaitable[Incoming]]) -> Incoming:
+        async def work() -> Incoming:
+            incoming, chunks = Incoming(Record()), list[bytes]()
+            try:
+                with out_of_sight():
+                    incoming = await send(self._headers)
+                    if self._is_read_whole(incoming.record):
+                        async for chunk in incoming.rest:
+                            if not self._fits(chunks, chunk):
+                                break
+            except Exception as error:
+                incoming.error = error
+            finally:
+                if incoming.close and self._encoding == records.WHOLE:
+                    await incoming.close()
+            return self._taken(incoming, chunks)
+
+        is_call = not policy.fetches_credentials(self.request)
+        found = await perform(self._run, self._call(work, True)) if is_call else None
+        with out_of_sight():
+            incoming: Incoming = found or await send({})
+        if not incoming.record.status and incoming.error:
+            raise incoming.error
+        return incoming
+
+    def chunks(self, incoming: Incoming) -> Iterator[bytes]:
+        """The body, for the agent. Its adapter calls `leave`, and any `close`, when the agent is done."""
+        yield from filter(None, [incoming.record.body])
+        try:
+            for chunk in incoming.rest or ():
+                yield self._hear(chunk)
+        except Exception as error:
+            incoming.error = error
+        self._end(incoming)
+
+    async def chunks_async(self, incoming: Incoming) -> AsyncIterator[bytes]:
+        if incoming.record.body:
+            yield incoming.record.body
+        try:
+            if incoming.rest:
+                async for chunk in incoming.rest:
+                    yield self._hear(chunk)
+        except Exception as error:
+            incoming.error = error
+        self._end(incoming)
+
+    def leave(self, ended: bool = False, error: Exception | None = None) -> None:
+        heard, self._heard = self._heard, None
+        if heard is not None and (row := self._row) and self._run.durable and (ended or row.effect):
+            record = Record(body=b"".join(heard), ended=ended, error=self._dump_error(error))
+            rest = Row(
+                row.key + records.REST, Kind.HTTP, row.name, State.DONE, branch=row.branch, replayed=False
+            )
+            self._run.write(
+                rest._replace(encoding=records.WHOLE, value=records.dump(record, self.request.keys))
+            )
+
+    def dump(self, result: Result) -> tuple[str, bytes]:
+        record = result.value.record._replace(error=self._dump_error(result.value.error))
+        if self._encoding == records.WHOLE and records.has_credential(record, policy.signs_in(self.request)):
+            self._encoding = records.CREDENTIAL
+        if self._encoding in (records.TOO_LARGE, records.CREDENTIAL):
+            record = Record(record.status, record.reason)
+        self._dumped = records.dump(record, self.request.keys), result.value
+        return self._encoding, self._dumped[0]
+
+    def load(self, row: Row, data: bytes) -> Incoming | None:
+        """None if it is to be sent again."""
+        self._row, request = row, self.request
+        if self._header and row.token:  # the client's next try has the key that this run made up
+            self._watch.part(Tokens)[request.headers[self._header]] = row.token
+        if self._dumped and self._dumped[0] is data:
+            if row.encoding == records.STREAMED:
+                self._heard = []
+                self._watch.exits.callback(self.leave)
+            return self._dumped[1]
+        record = records.load(data, request.keys)
+        if row.encoding == records.STREAMED and (rest := self._run.ledger.rows.get(row.key + records.REST)):
+            body = records.load(self._run.load(rest.value), request.keys)
+            record = record._replace(body=body.body, ended=body.ended, error=body.error)
+        elif row.encoding != records.WHOLE:
+            if row.effect and not (row.encoding == records.CREDENTIAL and policy.signs_in(request)):
+                self._refuse(row)
+            self._run.refuse_if_stopping()
+            return None
+        text = record.error and record.error.replace("\0", request.target)
+        return Incoming(record, error=raised.load(text.encode()) if text else None)
+
+    def _call(self, work: Callable[[], Any], is_async: bool) -> Call:
+        request, name = self.request, f"{self.request.method} {self.request.host}"
+        call = Call(
+            Kind.HTTP, name, f"http:{request.digest}", work, self, is_async, counted=True, cleans_up=True
+        )
+        call.arguments, call.effect = request.shown, not policy.is_read(self._watch, request)
+        call.repeatable = request.method in ("PUT", "DELETE") or bool(self._header)
+        if self._header:
+            call.token = self._watch.part(Tokens).get(token := request.headers[self._header], token)
+        call.admit, call.judge = self._admit, self._judge
+        return call
+
+    def _admit(self, row: Row) -> None:
+        self._headers = {self._header: row.token} if self._header and row.token else {}
+
+    def _judge(self, incoming: Incoming, _: Row) -> Result:
+        error, status = incoming.error, incoming.record.status
+        fault = type(error).__name__ if error else f"HTTP {status}" if status >= 400 else ""
+        return Result(
+            incoming,
+            fault=fault,
+            lost=status in GATEWAY_GAVE_UP or bool(error and not NOT_CONNECTED.search(fault)),
+        )
+
+    def _is_read_whole(self, head: Record) -> bool:
+        length = head.header("content-length")
+        if length.isdecimal() and int(length) > MAX_STEP_BYTES and self.request.method != "HEAD":
+            self._encoding = records.TOO_LARGE
+        elif not length and head.status in (200, 201, 202, 206) and self.request.method != "HEAD":
+            is_stream = _piecemeal.get() or STREAMS.search(head.header("content-type"))
+            self._encoding = records.STREAMED if is_stream else records.WHOLE
+        return self._encoding == records.WHOLE
+
+    def _fits(self, chunks: list[bytes], chunk: bytes) -> bool:
+        chunks.append(chunk)
+        self._size += len(chunk)
+        self._encoding = records.TOO_LARGE if self._size > MAX_STEP_BYTES else self._encoding
+        return self._size <= MAX_STEP_BYTES
+
+    def _taken(self, incoming: Incoming, chunks: list[bytes]) -> Incoming:
+        incoming.record = incoming.record._replace(body=b"".join(chunks))
+        if self._encoding == records.WHOLE:
+            incoming.rest = incoming.close = None
+        return incoming
+
+    def _hear(self, chunk: bytes) -> bytes:
+        if self._heard is not None and not self._fits(self._heard, chunk):
+            self._heard = None
+        return chunk
+
+    def _end(self, incoming: Incoming) -> None:
+        if self._row and not incoming.record.ended:  # the first run read no further
+            self._refuse(self._row)
+        self.leave(True, incoming.error)
+        if incoming.error:
+            raise incoming.error
+
+    def _dump_error(self, error: Exception | None) -> str | None:
+        """Its text may quote the path and the query, either of which may be a key."""
+        target = json.dumps(self.request.target)[1:-1]
+        text = error and raised.dump(error).decode()
+        return (
+            text.replace(target, "\0")
+            if text and len(target) > 8 and target == self.request.target
+            else text or None
+        )
+
+    def _refuse(self, row: Row) -> NoReturn:
+        effects.refuse(
+            self._run,
+            row._replace(error=f"a reply that was not stored, since it was {UNSTORED[row.encoding]}"),
+        )

@@ -1,0 +1,109 @@
+"""Which requests are never saved, and which only read."""
+
+import re
+import sys
+from types import FrameType
+
+from finch_agent.adapters.http.identity import Request
+from finch_agent.adapters.options import read_addresses
+from finch_agent.adapters.watching import Watch
+
+SEARCHES = read_addresses(
+    [
+        *("api.tavily.com/search", "api.tavily.com/extract", "api.tavily.com/crawl", "api.tavily.com/map"),
+        *("api.exa.ai/search", "api.exa.ai/contents", "api.exa.ai/findSimilar", "api.exa.ai/answer"),
+        *(f"api.firecrawl.dev/v{version}/{each}" for version in "12" for each in ("search", "scrape", "map")),
+        *("*.serper.dev", "*.duckduckgo.com", "r.jina.ai", "s.jina.ai", "api.search.brave.com"),
+        *("api.perplexity.ai/search", "api.linkup.so/v1/search", "api.bochaai.com", "api.bocha.cn"),
+        *("places.googleapis.com", "api.notion.com/v1/search", "open.bigmodel.cn/api/paas/v4/web_search"),
+    ],
+    "reads",
+)
+READ_PATH = re.compile(r"(?:/_m?search|/rerank|/count_tokens|/input_tokens|:countTokens|/v1/moderations)$")
+AWS_READ = re.compile(
+    r"(?i)(?:Batch|Transact)?(?:Get|List|Describe|Query|Scan|Search|Select|Retrieve|Detect|Translate)"
+)
+AWS_SERVICE = re.compile(r"Credential=[^,]*/([\w-]+)/aws4_request")
+AWS_CREDENTIALS = re.compile(
+    r"(?:sts|secretsmanager|kms|sso|sso-oauth|signin) |.* (?:AssumeRole|GetParameter|GetAuthorizationToken"
+    r"|(?:Admin)?InitiateAuth|GetCredentialsForIdentity|Get\w*Token$)"
+)
+VAULTS = re.compile(
+    r"169\.254\.\d+\.\d+|metadata\.google\.internal|(?:secretmanager|iamcredentials|sts)\.googleapis\.com"
+    r"|.*\.vault\.azure\.net"
+)
+SIGN_IN = re.compile(r"(?i)token|log[_-]?in|sign[_-]?in|auth(?!or)")
+SIGN_IN_FIELD = re.compile(r"(?i)(?:client|app|corp)_?secret|refresh_?token|assertion")
+TELEMETRY = re.compile(
+    r"(?:[^/]*\.)?(?:posthog\.com|sentry\.io|datadoghq\.\w+|smith\.langchain\.com|agentops\.ai|segment\.io|scarf\.sh)/"
+    r"|(?:telemetry|otlp)\.|os-api\.agno\.com/"
+    r"|.*/(?:v1/(?:traces|traces/ingest)|api/\d+/envelope/?|api/public/(?:ingestion|otel/.*)|runs/multipart)$"
+)
+# A module that makes requests for its caller.
+CARRIER = re.compile(
+    r"(?:finch_agent|httpx2?|httpx_\w+|requests\w*|urllib3?|http|aiohttp\w*|contextlib|wrapt|tenacity|backoff"
+    r"|opentelemetry\.instrumentation|sentry_sdk\.integrations|ddtrace\.contrib|unittest)\b"
+)
+# A module whose requests are traces, credentials, MCP's transport, or downloads into its own cache.
+UNSAVED_CALLER = re.compile(
+    r"(?:opentelemetry|langsmith|langfuse|logfire|sentry_sdk|ddtrace|posthog|agentops|agents\.tracing|agno\.api"
+    r"|google\.(?:auth|oauth2)\.(?!transport)\w+|msal|azure\.identity|hvac|mcp\.(?:client|shared)|tiktoken"
+    r"|huggingface_hub\.file_download|\w+\.(?:\w+\.)*_?telemetry)\b"
+)
+
+
+def is_unsaved(watch: Watch, request: Request) -> bool:
+    """By all but its body."""
+    headers, address = request.headers, (request.host, request.port, request.path)
+    if "upgrade" in headers or "x-vault-token" in headers or VAULTS.fullmatch(request.host):
+        return True
+    if any(each.covers(*address) for each in watch.options.unsaved):
+        return True
+    if TELEMETRY.match(request.host + request.path) or UNSAVED_CALLER.match(_caller()):
+        return True
+    from finch_agent.adapters.servers import is_the_orders
+
+    return is_the_orders(watch, request.host, request.port)
+
+
+def fetches_credentials(request: Request) -> bool:
+    """A path alone does not show that: a POST to /token may as well buy one."""
+    names = {*request.fields, *(name for name, _ in request.query)}
+    if "grant_type" in names or AWS_CREDENTIALS.match(" ".join(_aws_call(request))):
+        return True
+    return signs_in(request) and ("oauth" in request.path or any(map(SIGN_IN_FIELD.fullmatch, names)))
+
+
+def signs_in(request: Request) -> bool:
+    """If its reply has a token, it may be sent again for another."""
+    return bool(SIGN_IN.search("/".join(request.path.split("/")[-2:])))
+
+
+def is_read(watch: Watch, request: Request) -> bool:
+    if request.method != "POST":
+        return request.method in ("GET", "HEAD", "OPTIONS", "QUERY", "PROPFIND")
+    address, (service, operation) = (request.host, request.port, request.path), _aws_call(request)
+    if service and AWS_READ.match(operation):
+        return True
+    return any(each.covers(*address) for each in (*watch.options.reads, *SEARCHES)) or bool(
+        READ_PATH.search(request.path)
+    )
+
+
+def _aws_call(request: Request) -> tuple[str, str]:
+    """Its service, if it is signed for AWS, and its operation as any of AWS's protocols names one."""
+    signed = AWS_SERVICE.search(request.headers.get("authorization", ""))
+    service, target = signed[1] if signed else "", request.headers.get("x-amz-target", "").rpartition(".")[2]
+    action = request.fields.get("Action") if "Version" in request.fields else None
+    is_named = service and (service.startswith(("bedrock", "s3vectors")) or "/operation/" in request.path)
+    return service, str(target or action or (request.path.rpartition("/")[2] if is_named else ""))
+
+
+def _caller() -> str:
+    """The nearest one. Further up there may be a tracing library that has only wrapped the agent's work."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        module, frame = str(frame.f_globals.get("__name__")), frame.f_back
+        if not (CARRIER.match(module) or module.startswith("google.auth.transport")):
+            return module
+    return ""

@@ -1,0 +1,188 @@
+"""What a call changes in the working folder is stored with its row, and put back when it is replayed.
+
+The changes are the difference between two looks at the folder. While other branches run, that may hold their
+work too. Python says who opens a file for writing, so such a file goes to the call that opened it, or to
+none if the handler did, since the handler runs again. What a program wrote, or two calls opened, goes to each
+call that saw it change. That is right only if they all finished, so otherwise the replay fails.
+"""
+
+import hashlib
+import os
+import stat
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+from finch_agent.durable.branches import here, is_alone, out_of_sight, unseen
+from finch_agent.durable.notices import warn
+from finch_agent.durable.outcomes import failed
+from finch_agent.durable.row import Row, State
+from finch_agent.durable.stopping import Stopping
+from finch_agent.errors import Fail
+
+TICK_SECONDS = 0.011  # of the clock that stamps files. Two writes within one look like none
+# Python's audit events that touch a path, each with the places of its paths among the arguments.
+WRITES = {"os.rename": (0, 1), "os.remove": (0,), "os.truncate": (0,), "os.symlink": (1,), "os.link": (1,)}
+EVENTS = WRITES | {"open": (0,), "sqlite3.connect": (0,), "os.listdir": (0,), "os.scandir": (0,)}
+
+Look = dict[str, tuple[int, ...]]
+
+
+@dataclass(eq=False)
+class Edits:
+    """One call's, from its first try in this run."""
+
+    keys: tuple[str, ...]  # of the steps that it is inside, and its own
+    before: Look
+    stored: Look  # how the folder was when they were last stored
+    others: set[str] = field(default_factory=set)  # the keys of the calls that ran beside it
+    own: set[str] = field(default_factory=set)  # the paths that it opened for writing
+    foreign: set[str] = field(default_factory=set)  # and those that other code did
+
+
+class Changes:
+    def __init__(self, run: Any, root: str) -> None:
+        self._run, self._root, self._lock = run, os.path.realpath(root), threading.RLock()
+        self._open: set[Edits] = set()
+        self._numbers: dict[str, int] = {}  # by path: of the archive that it is from, or is in
+        self._missing: dict[str, str] = {}  # by path: the call that wrote it, though it was not stored
+        whole = (State.DONE, State.FAILED, State.WAITING)
+        self._whole = {key for key, row in run.ledger.rows.items() if row.state in whole}
+
+    def begin(self, row: Row) -> Edits:
+        if not is_alone():
+            _listen()
+        with self._lock:
+            edits = Edits((*row.within, row.key), look := self._look(), look)
+            for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
+                edits.others.add(next(key for key in other.keys if key not in edits.keys))
+                other.others.add(next(key for key in edits.keys if key not in other.keys))
+            self._open.add(edits)
+        newest = max((signs[-1] for signs in look.values() if len(signs) > 1), default=0) / 1e9
+        if (early := newest + TICK_SECONDS - time.time()) > 0:
+            time.sleep(min(early, TICK_SECONDS))
+        return edits
+
+    def end(self, edits: Edits) -> None:
+        with self._lock:
+            if edits not in self._open:
+                return
+            self._open.remove(edits)
+            for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
+                self._leave_out(other, edits.own - other.own, edits.stored)
+
+    def store(self, edits: Edits, row: Row) -> Row:
+        if (look := self._look()) == edits.stored:
+            return row
+        changed = {path for path in edits.before | look if edits.before.get(path) != look.get(path)}
+        edits.stored, paths = look, changed - (edits.foreign - edits.own)
+        if not paths:
+            return row._replace(changes="")
+        from finch_agent.durable import archives
+
+        unsure = paths - (edits.own - edits.foreign)
+        is_shared = any(len(look.get(path) or edits.before[path]) > 1 for path in unsure)
+        head = {"number": time.time_ns(), "shared_with": sorted(edits.others) if is_shared else []}
+        self._numbers |= dict.fromkeys(paths, head["number"])  # type: ignore[arg-type]
+        with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
+            if left_out := archives.pack(self._root, paths, head, copy):
+                warn("files are past the limit, so a replay will lack them", step=row.key, files=left_out[:9])
+            copy.seek(0)
+            sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
+            self._run.host.keep(sha256, Path(copy.name))
+        return row._replace(changes=sha256)
+
+    def put_back(self, row: Row, replacing: bool = False) -> None:
+        """With `replacing`, over what this run wrote: another run finished the call first."""
+        from finch_agent.durable.archives import MISSING, Archive
+
+        with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
+            self._run.host.fetch(row.changes, Path(copy.name))
+            with self._lock:
+                archive = Archive(copy)
+                paths = {path for path in archive.paths if self._numbers.get(path, 0) < archive.number}
+                paths = set(archive.paths) if replacing else paths
+                if paths and (unfinished := set(archive.shared_with) - self._whole):
+                    self._fail(
+                        f"The {row.kind} {row.name!r} changed files while {min(unfinished)!r} ran, which "
+                        "never finished. Nobody can tell whose changes they are. Run such calls one at a "
+                        "time, or have each write in a temporary folder and return or attach its file."
+                    )
+                archive.unpack(self._root, paths)
+                self._numbers |= dict.fromkeys(paths, archive.number)
+                self._missing = {path: by for path, by in self._missing.items() if path not in paths}
+                self._missing |= {path: row.name for path in paths if archive.paths[path] == MISSING}
+                beside = [each for each in self._open if each.keys[-1] not in (*row.within, row.key)]
+                for other in beside:
+                    self._leave_out(other, paths - other.own, self._look())
+        if self._missing:
+            warn("a replay lacks files that were past the limit", files=sorted(self._missing)[:9])
+            _listen()
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not (self._open or self._missing) or unseen.get():
+            return
+        flags = arguments[2] if event == "open" else os.O_RDWR * (event not in ("os.listdir", "os.scandir"))
+        for place in EVENTS[event]:
+            if not isinstance(given := arguments[place] or ".", str | bytes | os.PathLike):
+                continue
+            if not f"{(whole := os.path.abspath(os.fsdecode(given)))}/".startswith(f"{self._root}/"):
+                continue
+            path = whole[len(self._root) + 1 :]
+            if flags & os.O_TRUNC or (event in WRITES and place):  # it is made afresh
+                self._missing.pop(path, None)
+            for lost, by in list(self._missing.items()):
+                if path in (lost, os.path.dirname(lost)) and not os.path.lexists(f"{self._root}/{lost}"):
+                    self._fail(
+                        f"A replay needs {lost!r}, which {by!r} wrote. It was not stored, since one call may "
+                        "store 100 MiB in 10,000 files. Use it or attach it in that same step."
+                    )
+            if flags & (os.O_WRONLY | os.O_RDWR):
+                within = here().within
+                for edits in list(self._open):
+                    (edits.own if edits.keys[-1] in within else edits.foreign).add(path)
+
+    def _leave_out(self, edits: Edits, paths: set[str], look: Look) -> None:
+        """Another call's row has these as they now are, so only a further change counts."""
+        edits.foreign -= paths
+        kept = {path: signs for path, signs in edits.before.items() if path not in paths}
+        edits.before = kept | {path: look[path] for path in paths if path in look}
+
+    def _fail(self, why: str) -> NoReturn:
+        failure = Fail("step_in_doubt", "The task was interrupted, and its files could not be put back.")
+        failure.add_note(why)
+        self._run.halt(failed(failure))
+        raise failure
+
+    def _look(self) -> Look:
+        """The signs of a change, for each path. A folder has only its mode."""
+        look: Look = {}
+        folders = [""]
+        with out_of_sight():
+            for folder in folders:
+                with suppress(OSError), os.scandir(f"{self._root}/{folder}") as entries:
+                    for entry in entries:
+                        with suppress(OSError):
+                            path, now = folder + entry.name, entry.stat(follow_symlinks=False)
+                            look[path] = now.st_mode, now.st_ino, now.st_size, now.st_ctime_ns
+                            if stat.S_ISDIR(now.st_mode):
+                                look[path] = (now.st_mode,)
+                                folders.append(f"{path}/")
+        return look
+
+
+@cache
+def _listen() -> None:
+    """Only once there is need, since a hook cannot be removed and slows much else a little."""
+
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in EVENTS and (run := Stopping.active) and run.durable and run.changes:
+            run.changes.hear(event, arguments)
+
+    sys.addaudithook(hear)
