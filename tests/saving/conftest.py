@@ -1,6 +1,7 @@
 import pytest
 
 from finch_agent import Agent
+from tests.saving.clients import CLIENTS
 from tests.saving.shop import serving
 from tests.world import World
 
@@ -21,3 +22,8 @@ def world(agent):
 def shop():
     with serving() as shop:
         yield shop
+
+
+@pytest.fixture(params=CLIENTS)
+def send(request):
+    return request.param

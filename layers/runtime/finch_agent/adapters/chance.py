@@ -8,11 +8,9 @@ import hashlib
 import os
 import sys
 from collections import Counter
-from functools import wraps
-from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from finch_agent.adapters.clock import place
+from finch_agent.adapters.clock import place, swap
 from finch_agent.durable.stopping import Stopping
 
 if TYPE_CHECKING:
@@ -40,8 +38,7 @@ class Chance:
 
 def hook_random(module: Any) -> None:
     def replace(name: str, real: Any) -> None:
-        @wraps(real)
-        def draw(_: object, *arguments: Any, **keywords: Any) -> Any:
+        def draw(*arguments: Any, **keywords: Any) -> Any:
             if found := Stopping.active and place(sys._getframe(1), "chance"):
                 chance = found[0].part(Chance)
                 if name in SEEDING[:2]:
@@ -50,7 +47,7 @@ def hook_random(module: Any) -> None:
                     return getattr(chance.generator(found[1], module.Random), name)(*arguments, **keywords)
             return real(*arguments, **keywords)
 
-        setattr(module, name, MethodType(draw, real.__self__))
+        swap(module, name, draw)
 
     for name in module.__all__:
         if isinstance(getattr(real := getattr(module, name), "__self__", None), module.Random):

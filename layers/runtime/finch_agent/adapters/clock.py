@@ -12,7 +12,7 @@ import time
 import zlib
 from collections.abc import Callable
 from functools import wraps
-from types import FrameType, MethodType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from finch_agent.durable.branches import here
@@ -37,6 +37,19 @@ _present = time.time
 _sites: dict[object, tuple[str, bool, bool]] = {}
 
 
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """As a builtin does, it takes no `self` from a class that holds it, and is pickled by its name."""
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def swap(module: Any, name: str, function: Callable[..., Any]) -> None:
+    function = wraps(getattr(module, name))(function)
+    function.__module__, function.__qualname__ = module.__name__, name
+    setattr(module, name, _Builtin(function))
+
+
 def place(frame: FrameType, source: str) -> "tuple[Watch, str] | None":
     """The run and the place of a reading that is saved. `source` is "time", "datetime" or "chance"."""
     if (run := Stopping.active) is None or (watch := run.watch) is None or not watch.saves:
@@ -56,12 +69,11 @@ def hook_time(module: Any) -> None:
         """With so many arguments, the function of that name reads the clock."""
         real = getattr(module, name := names.pop(0))
 
-        @wraps(real)
-        def read(_: object, *arguments: Any) -> Any:
+        def read(*arguments: Any) -> Any:
             now = _reading(sys._getframe(1), "time") if Stopping.active and len(arguments) == given else None
             return real(*arguments) if now is None else convert(now, *arguments)
 
-        setattr(module, name, MethodType(read, module))  # like a builtin, it takes no `self` from a class
+        swap(module, name, read)
 
     names = ["time", "time_ns", "localtime", "gmtime", "ctime", "strftime"]
     local, text = module.localtime, module.strftime

@@ -52,8 +52,7 @@ class Changes:
         self._open: set[Edits] = set()
         self._numbers: dict[str, int] = {}  # by path: of the archive that it is from, or is in
         self._missing: dict[str, str] = {}  # by path: the call that wrote it, though it was not stored
-        whole = (State.DONE, State.FAILED, State.WAITING)
-        self._whole = {key for key, row in run.ledger.rows.items() if row.state in whole}
+        self._applied: set[str] = set()  # the archives that this run has made or put back
 
     def begin(self, row: Row) -> Edits:
         if not is_alone():
@@ -96,19 +95,23 @@ class Changes:
             copy.seek(0)
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
             self._run.host.keep(sha256, Path(copy.name))
+        self._applied.add(sha256)
         return row._replace(changes=sha256)
 
     def put_back(self, row: Row, replacing: bool = False) -> None:
         """With `replacing`, over what this run wrote: another run finished the call first."""
+        if row.changes in self._applied:  # another try of a step replays those inside it
+            return
         from finch_agent.durable.archives import MISSING, Archive
 
+        self._applied.add(row.changes)
         with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
             self._run.host.fetch(row.changes, Path(copy.name))
             with self._lock:
                 archive = Archive(copy)
                 paths = {path for path in archive.paths if self._numbers.get(path, 0) < archive.number}
                 paths = set(archive.paths) if replacing else paths
-                if paths and (unfinished := set(archive.shared_with) - self._whole):
+                if unfinished := [key for key in archive.shared_with if self._was_cut_off(key, row)]:
                     self._fail(
                         f"The {row.kind} {row.name!r} changed files while {min(unfinished)!r} ran, which "
                         "never finished. Nobody can tell whose changes they are. Run such calls one at a "
@@ -147,6 +150,13 @@ class Changes:
                 within = here().within
                 for edits in list(self._open):
                     (edits.own if edits.keys[-1] in within else edits.foreign).add(path)
+
+    def _was_cut_off(self, key: str, beside: Row) -> bool:
+        """Its row may be from a later go, which began after the other had ended."""
+        row: Row | None = self._run.ledger.rows.get(key)
+        return (
+            not row or row.state in (State.STARTED, State.RAISED) or (row.started_at or 0) > beside.saved_at
+        )
 
     def _leave_out(self, edits: Edits, paths: set[str], look: Look) -> None:
         """Another call's row has these as they now are, so only a further change counts."""

@@ -9,15 +9,18 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from http.client import responses
 from typing import Any, NoReturn
 
 from finch_agent.adapters.http import policy, records
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.http.records import Record
-from finch_agent.adapters.watching import Watch, saving
+from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
+from finch_agent.adapters.models.watch import spot
+from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable import effects
 from finch_agent.durable.branches import out_of_sight
 from finch_agent.durable.call import Call, Codec, Result
@@ -25,7 +28,7 @@ from finch_agent.durable.codecs import raised
 from finch_agent.durable.codecs.values import MAX_STEP_BYTES
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
-from finch_agent.durable.symptoms import GATEWAY_GAVE_UP
+from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, is_lost
 
 STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq|stream\+json|x-mixed-replace|eventstream|^audio/")
 NOT_CONNECTED = re.compile(
@@ -60,12 +63,19 @@ def asking(piecemeal: bool) -> Iterator[None]:
         _piecemeal.reset(token)
 
 
-def begin(method: str, url: str, headers: Mapping[Any, Any]) -> "Exchange | None":
-    """None for a request that is to pass untouched. Otherwise, give it its body and then perform it."""
-    if (watch := saving()) is None or not url.startswith(("http://", "https://")):
+def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = False) -> "Exchange | None":
+    """None for a request that is to pass untouched. Otherwise, give it its body and then perform it.
+
+    With `or_model` it may be a model call, since its client has no adapter for those further up.
+    """
+    if (watch := current()) is None or not url.startswith(("http://", "https://")):
+        return None
+    model = spot(method, url) if or_model else None
+    if not (model or watch.is_saving()):
         return None
     request = Request(method, url, headers)
-    return None if policy.is_unsaved(watch, request) else Exchange(watch, request)
+    is_saved = watch.is_saving() and not policy.is_unsaved(watch, request)
+    return Exchange(watch, request, is_saved, model) if is_saved or model else None
 
 
 class Tokens(dict[str, str]):
@@ -78,8 +88,9 @@ class Tokens(dict[str, str]):
 class Exchange(Codec):
     """Each `send` is given the headers that are to replace the request's."""
 
-    def __init__(self, watch: Watch, request: Request) -> None:
+    def __init__(self, watch: Watch, request: Request, is_saved: bool, model: Any) -> None:
         self._watch, self._run, self.request = watch, watch.run, request
+        self._is_saved, self._model = is_saved, model
         self._header = request.idempotency_header
         self._headers: dict[str, str] = {}
         self._encoding = records.WHOLE
@@ -103,9 +114,10 @@ class Exchange(Codec):
                     incoming.close()
             return self._taken(incoming, chunks)
 
-        found = (
-            None if policy.fetches_credentials(self.request) else perform(self._run, self._call(work, False))
-        )
+        if call := self._model and self._model(self.request.headers, b"".join(self.request.body)):
+            return _from_model(call, send)
+        is_call = self._is_saved and not policy.fetches_credentials(self.request)
+        found = perform(self._run, self._call(work, False)) if is_call else None
         with out_of_sight():
             incoming: Incoming = found or send({})
         if not incoming.record.status and incoming.error:
@@ -272,3 +284,23 @@ class Exchange(Codec):
             self._run,
             row._replace(error=f"a reply that was not stored, since it was {UNSTORED[row.encoding]}"),
         )
+
+
+def _from_model(call: Any, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
+    def attempt() -> Reply:
+        record, chunks, reply = Record(), list[bytes](), Reply()
+        try:
+            record = (incoming := send({})).record
+            with closing(incoming):  # type: ignore[type-var]
+                chunks.extend(incoming.rest)
+        except Exception as error:
+            if not is_lost(error) and not isinstance(error, OSError):
+                raise
+            reply = reply.broken_by(error, "Timeout" in type(error).__name__)
+        body = record._replace(body=b"".join(chunks)).decoded()
+        return reply._replace(status=record.status, headers=plain_headers(dict(record.headers)), body=body)
+
+    if (reply := call.perform(attempt)).lost:
+        raise reply.error or (TimeoutError if reply.lost == "timeout" else ConnectionResetError)(CUT_SHORT)
+    headers = [*reply.headers.items(), ("content-length", str(len(reply.body)))]
+    return Incoming(Record(reply.status, responses.get(reply.status, ""), headers, reply.body))

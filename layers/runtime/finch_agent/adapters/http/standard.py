@@ -1,15 +1,17 @@
 """http.client, which urllib, httplib2 and xmlrpc use. It also makes the replies that urllib3 wraps.
 
-A request is written to the connection in pieces, so it is collected there, and sent when its reply is wanted.
+A request is written to the connection in pieces, so it is collected there, and sent once it is whole.
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from itertools import chain
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from finch_agent.adapters.watching import current
+from finch_agent.durable.branches import out_of_sight
 
 if TYPE_CHECKING:
     from finch_agent.adapters.http.calls import Exchange, Incoming
@@ -18,56 +20,102 @@ BLOCK_BYTES = 64 * 1024
 
 
 def hook(client: Any) -> None:
-    connection = client.HTTPConnection
-    send, getresponse, putrequest = connection.send, connection.getresponse, connection.putrequest
+    kind = client.HTTPConnection
+    putrequest, send, request, getresponse = kind.putrequest, kind.send, kind.request, kind.getresponse
 
     @wraps(putrequest)
     def begun(self: Any, *arguments: Any, **keywords: Any) -> None:
         putrequest(self, *arguments, **keywords)
-        is_carried = any(kind.__module__.startswith("urllib3") for kind in type(self).__mro__)
-        vars(self)["_finch"] = True if current() and not is_carried else None
+        is_carried = any(each.__module__.startswith("urllib3") for each in type(self).__mro__)
+        self._finch = _Held(client, self, send, getresponse) if current() and not is_carried else None
 
     @wraps(send)
     def collected(self: Any, data: Any) -> None:
-        if (held := vars(self).get("_finch")) is True:  # this is its head
+        if not ((held := vars(self).get("_finch")) and held.take(data)):
             self._finch = None
-            if exchange := _begin(client, self, data):
-                self._finch = exchange, data
-                return None
-        if not isinstance(held, tuple):
-            return send(self, data)  # type: ignore[no-any-return]
-        is_file = hasattr(data, "read")
-        for chunk in iter(lambda: data.read(BLOCK_BYTES) or None, None) if is_file else _pieces(data):
-            held[0].request.body.write(chunk.encode("latin-1") if isinstance(chunk, str) else chunk)
-        return None
+            with out_of_sight():
+                send(self, data)
+
+    @wraps(request)
+    def requested(self: Any, *arguments: Any, **keywords: Any) -> None:
+        request(self, *arguments, **keywords)
+        if held := vars(self).get("_finch"):
+            held.perform()
+            if getattr(held.error, "finch_unsent", False):  # urllib makes a URLError only of these
+                self._finch = None
+                raise held.error
 
     @wraps(getresponse)
     def answered(self: Any) -> Any:
-        if not isinstance(held := vars(self).pop("_finch", None), tuple):
+        if not (held := vars(self).get("_finch")) or not held.exchange:
             return getresponse(self)
-        exchange, head = held
+        held.perform()
+        self._finch = None
+        if held.error:
+            raise held.error
+        return rebuilt(client, held.exchange, held.incoming)
 
-        def attempt(headers: dict[str, str]) -> "Incoming":
-            old = [exchange.request.headers[name].encode("latin-1") for name in headers]
-            send(self, head.replace(old[0], next(iter(headers.values())).encode("latin-1")) if old else head)
-            for block in exchange.request.body:
-                send(self, block)
-            return arriving(response := getresponse(self), iter(partial(response.read1, BLOCK_BYTES), b""))
+    kind.putrequest, kind.send, kind.request, kind.getresponse = begun, collected, requested, answered
 
+
+class _Held:
+    """One request on a connection."""
+
+    def __init__(self, client: Any, connection: Any, send: Any, getresponse: Any) -> None:
+        self._client, self._connection, self._send, self._getresponse = client, connection, send, getresponse
+        self._head = b""
+        self.exchange: Any = None
+        self.incoming: Incoming | None = None
+        self.error: Exception | None = None
+
+    def take(self, data: Any) -> bool:
+        """False if the request is to pass untouched. Its head is the first thing that is sent."""
+        if not self._head:
+            self._head, self.exchange = data, _begin(self._client, self._connection, data)
+            return self.exchange is not None
+        for chunk in (
+            iter(lambda: data.read(BLOCK_BYTES) or None, None) if hasattr(data, "read") else _pieces(data)
+        ):
+            self.exchange.request.body.write(chunk.encode("latin-1") if isinstance(chunk, str) else chunk)
+        return True
+
+    def perform(self) -> None:
+        if self.incoming or self.error:
+            return
+        self._connection._finch = None
         try:
-            return rebuilt(client, exchange, exchange.perform(attempt))
+            self.incoming = self.exchange.perform(self._attempt)
+        except Exception as error:
+            self.error = error
         finally:
-            self._HTTPConnection__state = client._CS_IDLE  # as after any reply
+            self._connection._HTTPConnection__state = self._client._CS_IDLE  # as after any reply
+        self._connection._finch = self
 
-    connection.putrequest, connection.send, connection.getresponse = begun, collected, answered
+    def _attempt(self, replaced: dict[str, str]) -> "Incoming":
+        connection, request, head, is_sent = self._connection, self.exchange.request, self._head, False
+        for name, value in replaced.items():
+            head = head.replace(
+                f": {request.headers[name]}\r\n".encode("latin-1"), f": {value}\r\n".encode("latin-1")
+            )
+        try:
+            for block in chain([head], request.body):
+                self._send(connection, block)
+            connection._HTTPConnection__state, is_sent = self._client._CS_REQ_SENT, True
+            response = self._getresponse(connection)
+        except Exception as error:
+            vars(error)["finch_unsent"] = not is_sent
+            connection.close()
+            raise
+        return arriving(response, iter(partial(response.read1, BLOCK_BYTES), b""), response.close)
 
 
-def arriving(response: Any, chunks: Iterator[bytes]) -> "Incoming":
+def arriving(response: Any, chunks: Iterator[bytes], close: Callable[[], None]) -> "Incoming":
     from finch_agent.adapters.http.calls import Incoming
     from finch_agent.adapters.http.records import Record
 
-    record = Record(response.status, response.reason or "", list(response.headers.items()))
-    return Incoming(record, chunks, response.close)
+    return Incoming(
+        Record(response.status, response.reason or "", list(response.headers.items())), chunks, close
+    )
 
 
 def rebuilt(client: Any, exchange: "Exchange", incoming: "Incoming") -> Any:
@@ -122,7 +170,9 @@ def _begin(client: Any, connection: Any, head: bytes) -> "Exchange | None":
     headers = dict(client.parse_headers(lines).items())
     scheme = "https" if connection.default_port == client.HTTPS_PORT else "http"
     host = headers.get("Host") or f"{connection.host}:{connection.port}"
-    return calls.begin(method, target if "://" in target[:8] else f"{scheme}://{host}{target}", headers)
+    return calls.begin(
+        method, target if "://" in target[:8] else f"{scheme}://{host}{target}", headers, or_model=True
+    )
 
 
 def _pieces(data: Any) -> Any:
