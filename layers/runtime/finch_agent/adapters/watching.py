@@ -43,9 +43,12 @@ class Watch:
 
     def is_saving(self) -> bool:
         """Whether what crosses the process's edge here is a call: in a task, outside any step or import."""
-        if unseen.get() or not (self.saves and self.run.durable):
+        if unseen.get() or not self.saves:
             return False
-        return not (((branch := here()).inside and (branch.step or branch.stranded)) or is_importing())
+        # A branch that has outlived the run still makes calls, so that they are refused: a replay sends them.
+        if not ((branch := here()).maker or self.run.durable):
+            return False
+        return not ((branch.inside and (branch.step or branch.stranded)) or is_importing())
 
     def part(self, make: Callable[["Watch"], T]) -> T:
         """What one adapter keeps for this run. It is made on first use."""
