@@ -16,7 +16,7 @@ def table(*rows):
 
 def decide_table():
     rows = [(f"`{state}`" if state else "No row", *moves) for state, moves in DECIDE.items()]
-    return table(("The row", "An ordinary call", "An effect"), *rows)
+    return table(("The row", "A call that may repeat", "Any other effect"), *rows)
 
 
 def settle_table():
@@ -32,7 +32,9 @@ def diagram():
     lines += [f"{node(move)}([{move}])" for move in Move if any(move in moves for moves in DECIDE.values())]
     for state, (ordinary, effect) in DECIDE.items():
         arrows = (
-            {ordinary: "-- ordinary -->", effect: "-- effect -->"} if ordinary != effect else {effect: "-->"}
+            {ordinary: "-- may repeat -->", effect: "-- effect -->"}
+            if ordinary != effect
+            else {effect: "-->"}
         )
         lines += [f"{node(state)} {arrow} {node(move)}" for move, arrow in arrows.items()]
     lines.append(f"{node(Move.EXECUTE)} -. an effect begins .-> {node(State.STARTED)}")

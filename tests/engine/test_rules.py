@@ -36,7 +36,7 @@ def no_jitter(monkeypatch):
 DECISIONS = [
     # the row, and the move for an ordinary call and for an effect
     (None, "execute", "execute"),
-    ("started", "in doubt", "in doubt"),
+    ("started", "execute", "in doubt"),
     ("waiting", "execute", "execute"),
     ("raised", "execute", "in doubt"),
     ("failed", "raise", "raise"),
@@ -51,6 +51,7 @@ def test_every_state_has_its_line():
 @pytest.mark.parametrize(("state", "ordinary", "effect"), DECISIONS)
 def test_a_rows_state_decides_the_move(state, ordinary, effect):
     assert rules.decide(state and row(state), call(), NOW) == ordinary
+    assert rules.decide(state and row(state), call(effect=True, repeatable=True), NOW) == ordinary
     assert rules.decide(state and row(state), call(effect=True), NOW) == effect
 
 

@@ -137,12 +137,15 @@ from finch_devkit.testing import orders
 from finch_devkit.testing.memory import Memory
 
 def job(task):
-    import requests
+    import http.client, requests, urllib3
     sends = httpx.Client.send, botocore.httpsession.URLLib3Session.send, requests.Session.send
+    sends += urllib3.HTTPConnectionPool._make_request, http.client.HTTPConnection.send
     task.step("step", str)
     print(sum(hasattr(send, "__wrapped__") for send in sends), len(sys.meta_path) - finders)
-    print(*sorted(name for name in sys.modules if ".http." in name or name.endswith("adapters.models")))
+    loaded = [name for name in sys.modules if ".adapters." in name]
+    print(*sorted(name for name in loaded if name.rpartition(".")[2] in ADAPTERS))
 
+ADAPTERS = {"aiohttp", "botocore", "httpx", "mcp", "models", "requests"}
 agent, memory, finders = Agent(), Memory(), len(sys.meta_path)
 agent.task(autosave=sys.argv[1] == "autosave")(job)
 order = orders.dispatch(Mode.TASK, orders.content(("go",), memory), {}, memory.time, "id")
@@ -161,5 +164,5 @@ def test_an_agent_that_uses_none_of_this_imports_none_of_it_and_has_no_library_p
 
 
 def test_only_the_clients_that_an_agent_imports_are_hooked_whenever_it_imports_them():
-    adapters = "http.botocore http.hooks http.httpx http.requests models"
-    assert probe("autosave") == ["3 1", adapters, "False False"]
+    adapters = "http.botocore http.httpx http.requests models"
+    assert probe("autosave") == ["5 1", adapters, "False False"]

@@ -25,7 +25,7 @@ def test_the_fixture_shows_where_two_requests_differ(finch, agent):
         system = {"role": "system", "content": f"{preamble}It is 09:{next(minutes)}."}
         return ask([system, {"role": "user", "content": task.text}])
 
-    with pytest.raises(AssertionError, match=r"(?s)messages\[0\]\.content.*09:10.*09:11.*task.started_at"):
+    with pytest.raises(AssertionError, match=r"(?s)messages\[0\]\.content.*09:10.*09:11.*inside a step"):
         finch.task("go")
 
 

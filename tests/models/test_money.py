@@ -48,7 +48,7 @@ def test_spent_counts_each_cost_once_and_is_the_same_at_each_line_of_every_repla
 
 def test_without_autosave_a_call_that_is_repeated_is_counted_again(finch, agent):
     finch.model.answers(echo)
-    agent.task(lambda task: [ask("a"), task.step("pause", str), task.spent][2:])
+    agent.task(autosave=False)(lambda task: [ask("a"), task.step("pause", str), task.spent][2:])
     assert (finch.task("go").data, len(finch.model.requests)) == ([0.4], 2)
 
 
@@ -191,7 +191,9 @@ def test_a_call_that_is_abandoned_is_logged_too(finch, agent, logged):
 
 def test_spend_works_in_an_agent_that_watches_no_model(finch, logged):
     finch.agent = Agent()
-    finch.agent.task(lambda task: [task.spend(0.25, "render"), task.step("s", str), task.spent][2:])
+    finch.agent.task(autosave=False)(
+        lambda task: [task.spend(0.25, "render"), task.step("s", str), task.spent][2:]
+    )
     assert (finch.task("go").data, len(logged("counts no model call"))) == ([0.25], 1)
 
 

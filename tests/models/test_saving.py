@@ -137,8 +137,6 @@ def test_an_uploaded_file_is_known_by_its_bytes_and_not_by_the_forms_boundary_or
 @pytest.mark.parametrize(
     ("method", "path", "body"),
     [
-        ("POST", "/v1/traces/ingest", {"model": "m"}),
-        ("POST", "/oauth/token", {}),
         ("POST", "/v1/messages", {"messages": [{"to": "a phone", "text": "Hello"}]}),
         ("POST", "/v1/videos", {"title": "A holiday"}),
         ("POST", "/surveys/1/responses", {"score": 5}),
@@ -146,22 +144,21 @@ def test_an_uploaded_file_is_known_by_its_bytes_and_not_by_the_forms_boundary_or
         ("GET", "/v1/chat/completions", None),
     ],
 )
-def test_what_is_no_model_call_passes_through(finch, agent, server, method, path, body):
+def test_what_is_no_model_call_is_saved_as_a_request(finch, agent, server, method, path, body):
     agent.task(autosave=True)(
         lambda task: httpx.request(method, server.url + path, json=body).json() or "Sent"
     )
-    assert not rows(finch.task("go"), "")
+    assert [row.kind for row in rows(finch.task("go"), "").values()] == ["http"]
     assert server.others == [path]
 
 
-def test_a_call_that_cannot_be_saved_is_logged_once_with_the_mend(finch, agent, server, logged):
+def test_work_that_is_paid_for_later_is_started_once(finch, agent, server):
     @agent.task(autosave=True)
     def job(task):
         httpx.post(f"{server.url}/v1/videos", json={"prompt": "A finch"})
         return task.step("next", str, "Done")
 
-    assert (finch.task("go").text, len(server.others)) == ("Done", 2)
-    assert len(logged("(videos) cannot be saved")) == len(logged("inside task.step")) == 1
+    assert (finch.task("go").text, len(server.others)) == ("Done", 1)
 
 
 def test_the_scripted_model_also_answers_a_call_that_cannot_be_saved(finch, agent):

@@ -12,6 +12,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from types import ModuleType
 from uuid import uuid4
 
+import httpx
 import pytest
 
 from finch_agent import Agent
@@ -116,18 +117,22 @@ def test_which_of_a_librarys_readings_are_saved(finch, module, source, is_saved)
     assert (first == second[:2]) is is_saved
 
 
-def test_functions_that_the_import_kept_are_saved_too(tmp_path):
+def test_functions_that_the_import_kept_and_a_thread_that_it_started_are_saved_too(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     with imported(tmp_path / "app.py") as app:
         assert Finch(lambda: app).task("Go").answer("No").text == "Done"
+        app.jobs.put(None)
         assert app.seen[0] == app.seen[1]
 
 
 APP = """
 from dataclasses import dataclass, field
 from datetime import datetime
+from queue import Queue
 from random import choice
+from threading import Thread
 from time import time
+from uuid import uuid4
 
 from finch_agent import Agent
 
@@ -139,9 +144,17 @@ class Note:
     stamp: float = field(default_factory=time)
     clock = time
 
+def serve():
+    while replies := jobs.get():
+        replies.put(uuid4())
+
+jobs = Queue()
+Thread(target=serve, daemon=True).start()
+
 @agent.task
 def job(task):
-    seen.append((Note(), Note().clock(), choice(range(10**9))))
+    jobs.put(replies := Queue())
+    seen.append((Note(), Note().clock(), choice(range(10**9)), replies.get()))
     task.ask("more", "More?")
     return "Done"
 """
@@ -191,6 +204,15 @@ def test_each_branch_keeps_its_own_readings_in_whatever_order_they_come(finch, a
     finch.task("Go").answer("No")
     assert seen[0] == seen[1]
     assert len(set(seen[0])) == 7
+
+
+def test_a_tests_own_server_is_no_part_of_the_order(finch, shop):
+    shop.routes["/id"] = lambda handler, _: handler.reply(str(uuid4()))
+    agent = finch.agent = Agent(unsaved=[shop.url])
+    seen = []
+    agent.task(lambda task: seen.append(httpx.get(f"{shop.url}/id").text) or task.ask("a", "More?").text)
+    finch.task("Go").answer("No")
+    assert len(set(seen)) == 2
 
 
 def test_a_step_keeps_its_key_over_a_crash(world, agent):

@@ -207,10 +207,7 @@ def test_the_file_name_is_safe_ascii_and_keeps_its_extension(name, sent):
         (lambda task: task.attach("a.json", {}), r"bytes, text or a pathlib\.Path"),
         (lambda task: task.attach("a.mp4", b"x", "video/*"), "one concrete type"),
         (lambda task: task.attach(task.tmp / "a.txt", b"x"), "name must be a string"),
-        (
-            lambda task: task.step("w", (task.tmp / "a").touch) or task.attach("a.txt", task.tmp / "a"),
-            "attach it in that same step",
-        ),
+        (lambda task: task.attach("a.txt", task.tmp / "a"), "There is no file at"),
     ],
 )
 def test_misuse_says_how_to_mend_it(finch, agent, job, mend):

@@ -1,8 +1,8 @@
 """The `finch` fixture itself."""
 
+import secrets
 import subprocess
 import sys
-import uuid
 
 import pytest
 
@@ -55,7 +55,7 @@ def test_a_change_that_a_step_makes_to_a_variable_is_lost(finch, agent):
 
 @pytest.mark.parametrize("ends", [True, False])
 def test_a_step_name_that_differs_between_runs_is_reported(finch, agent, ends):
-    names = iter(["first", "second", "second"] if ends else iter(lambda: uuid.uuid4().hex, None))
+    names = iter(["first", "second", "second"] if ends else iter(secrets.token_hex, None))
     agent.task(lambda task: task.step(next(names), lambda: "done"))
     with pytest.raises(AssertionError, match="a replay did not come back"):
         finch.task("go")

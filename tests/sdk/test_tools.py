@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import io
 import itertools
+import secrets
 import subprocess
 import sys
 import threading
@@ -154,7 +155,7 @@ def test_arguments_that_change_in_a_replay_fail_the_test_soon(finch, agent, ran)
     def book(reference: str) -> None:
         ran.append(reference)
 
-    agent.task(lambda task: book(uuid.uuid4().hex))
+    agent.task(lambda task: book(secrets.token_hex()))
     with pytest.raises(AssertionError, match=r"@saved function 'book'.*same in every run"):
         finch.task("go")
     assert len(ran) < 20
@@ -292,7 +293,7 @@ def test_the_fixture_names_the_tool_that_a_replay_would_have_repeated(finch, age
     async def book(reference: str) -> None:
         ran.append(reference)
 
-    agent.task(lambda task: book(uuid.uuid4().hex))
+    agent.task(lambda task: book(secrets.token_hex()))
     with pytest.raises(AssertionError, match=r"@saved function 'book'.*same in every run"):
         finch.task("go")
     assert len(ran) == 1

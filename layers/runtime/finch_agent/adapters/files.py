@@ -103,8 +103,8 @@ def _open(content: object) -> IO[bytes]:
     if isinstance(content, Path):
         if not content.is_file():
             raise Misuse(
-                f"There is no file at {content}. If a step wrote it, attach it in that same step: "
-                "a replay skips the step, and starts with an empty task.tmp."
+                f"There is no file at {content}. If a step wrote it, attach it in that same step: a replay "
+                "puts back only what is in task.tmp, within a limit, and with autosave=False nothing."
             )
         return content.open("rb")
     if isinstance(content, str):

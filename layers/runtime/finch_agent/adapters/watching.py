@@ -4,19 +4,20 @@ import importlib
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from threading import RLock
+from threading import RLock, current_thread
 from types import FrameType
 from typing import Any, TypeVar, cast
 
 from finch_agent.adapters import hooks
 from finch_agent.adapters.options import Options
-from finch_agent.durable.branches import here, unseen
+from finch_agent.durable.branches import here, is_foreign, unseen
 from finch_agent.durable.changes import Changes
 from finch_agent.durable.handlers import call
 from finch_agent.durable.outcomes import causes
 from finch_agent.durable.row import Kind, State
 from finch_agent.durable.run import Run
 from finch_agent.errors import Busy
+from finch_agent.layer import is_the_agents
 
 T = TypeVar("T")
 
@@ -47,6 +48,8 @@ class Watch:
             return False
         # A branch that has outlived the run still makes calls, so that they are refused: a replay sends them.
         if not ((branch := here()).maker or self.run.durable):
+            return False
+        if not Run.is_last and is_foreign() and not _is_the_imports():  # a test's own server, say
             return False
         return not ((branch.inside and (branch.step or branch.stranded)) or is_importing())
 
@@ -90,11 +93,21 @@ def saving() -> Watch | None:
 
 
 def is_importing() -> bool:
-    """The next run may find that module loaded."""
+    """The next run may find that module loaded.
+
+    Only an import that began inside the handler counts. An order's process descends from a fork that its
+    function made while being imported, so that import is at the root of the main thread's stack for good.
+    """
     frame: FrameType | None = sys._getframe() if _IMPORTS else None
     while frame and frame.f_code.co_name != "_find_and_load":
-        frame = frame.f_back
+        frame = None if frame.f_code is watched.__code__ else frame.f_back
     return frame is not None
+
+
+def _is_the_imports() -> bool:
+    """Whether this thread runs a function of the agent's own."""
+    job = getattr(thread := current_thread(), "_target", None) or thread.run
+    return is_the_agents(getattr(job, "__globals__", {}).get("__file__"))
 
 
 def _reopen_last_requests(run: Run) -> None:

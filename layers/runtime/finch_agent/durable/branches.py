@@ -49,6 +49,7 @@ class Branch:
     run: Any = None  # which it may outlive
     cleaning: bool = False  # it was made while its maker cleaned up after a cancel
     alive: bool = True
+    foreign: bool = False  # it was made by a thread that the handler did not start
     given_up: bool = False  # whoever waited for its result has stopped waiting
     saved_at: float = 0  # when it last finished a saved call
     calls: set[object] = field(default_factory=set)  # the tries and waits that are under way in it
@@ -58,7 +59,8 @@ class Branch:
         kind = str(getattr(job, "__qualname__", type(job).__name__))
         self.made[kind] += 1
         name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{self.made[kind]}/"
-        return Branch(name, self, self.inside, self.run, self.is_cleaning(), saved_at=self.saved_at)
+        place = self, self.inside, self.run, self.is_cleaning()
+        return Branch(name, *place, foreign=is_foreign(), saved_at=self.saved_at)
 
     def lineage(self) -> Iterator["Branch"]:
         """Itself and its makers, up to the start of the step or the handler."""
@@ -123,6 +125,11 @@ def here() -> Branch:
     branch, job = _HERE.get(_root), getattr(_thread, "job", None)
     # A job may run in a copy of its maker's context, as those of asyncio.to_thread do.
     return job if job and branch in job.lineage() else branch
+
+
+def is_foreign() -> bool:
+    """Whether this code was set going by anything but a handler."""
+    return (branch := here()).foreign or (branch is _root and _HERE.get(None) is None)
 
 
 @contextmanager
