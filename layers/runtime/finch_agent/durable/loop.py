@@ -108,7 +108,8 @@ def _interruptible(handler: Awaitable[T], run: Stopping) -> Generator[Any, Any, 
         except BaseException as error:
             if isinstance(error, Pause | asyncio.CancelledError) and run.stop:
                 run.on_stop = None  # it has heard, so its `finally` blocks may take their time
-            sent = run.ended and run.cancel_handler is None and not run.told
+            sent = run.ended and run.cancel_handler is None and (run.owed or not run.told)
+            run.owed &= not isinstance(error, Canceled | asyncio.CancelledError)
             if ours := sent and isinstance(error, asyncio.CancelledError):
                 run.tell()
             if isinstance(error, Canceled | BaseExceptionGroup) and run.told:

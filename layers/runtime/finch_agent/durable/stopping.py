@@ -43,10 +43,12 @@ class Stopping:
         self.stop: Stop | None = None
         self.busy = False  # a call has raised Busy
         self.told = False  # Canceled has been raised
+        self.owed = False  # but where the handler cannot hear it, so it is being passed on
         self.tries: set[Try] = set()
         self.waits: list[Any] = []  # those of waiting.py, oldest first
         self.on_stop: Callable[[], object] | None = None  # these two only while an async handler runs
         self.cancel_handler: Callable[[], object] | None = None
+        self.followers: list[Callable[[], object]] = []  # told of each stop, and of each call's end after one
         self._sheltered: set[Try] = set()
         self._moved = True  # since the last interruption, a call has ended or the host was used
         self._grace: float = GRACE_SECONDS
@@ -89,6 +91,8 @@ class Stopping:
             each.halted |= not isinstance(stop, Ended)
         if first and (on_stop := self.on_stop):
             on_stop()
+        for follower in self.followers:
+            follower()
 
     def halt(self, stop: Stop) -> NoReturn:
         self.note(stop)
@@ -103,6 +107,12 @@ class Stopping:
         self.told = True
         self.cancel_async_calls()
         self._ask_for_grace()
+
+    def pass_on(self) -> None:
+        """Canceled was raised in a branch that an async handler does not await."""
+        if cancel := self.cancel_handler:
+            self.cancel_handler, self.owed = None, True
+            cancel()
 
     def refuse_if_stopping(self) -> None:
         """Before anything leaves the run. Only what a call under way needs, or a clean-up, may go on."""
@@ -152,6 +162,8 @@ class Stopping:
         for holder in (self.tries, self._sheltered, each.caller.calls):
             holder.discard(each)
         self._ask_for_grace()
+        for follower in self.followers if self.stop else ():
+            follower()
 
     def wait_for_threads(self) -> None:
         """Once the handler has ended. A wait that it has left behind pauses the task."""

@@ -12,6 +12,7 @@ import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -34,6 +35,8 @@ RETRIES = 7  # about two minutes, unless the service names its own waits
 MAX_COSTLY_TRIES = 3
 COMPARED = 8  # of the unreached calls, to find the one that was meant
 
+only_counted = ContextVar("finch_only_counted", default=False)  # set where no replay would make the call
+
 
 class Models:
     """What one run knows of its model calls."""
@@ -46,7 +49,8 @@ class Models:
 
     @property
     def saving(self) -> bool:
-        return self.meter.options.autosave and not (here().step or here().stranded or self.run.cleaning)
+        is_unsaved = here().step or here().stranded or self.run.cleaning or only_counted.get()
+        return self.meter.options.autosave and not is_unsaved
 
 
 class ModelCall(Codec):
