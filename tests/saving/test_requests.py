@@ -17,7 +17,7 @@ import pytest
 import requests
 import urllib3
 
-from finch_agent import Agent, Busy, Canceled, saved
+from finch_agent import Agent, Busy, Canceled, Fail, saved
 from finch_agent.adapters.http import calls
 from tests.models.calling import PRICES, body
 from tests.saving.clients import by_pieces
@@ -323,6 +323,39 @@ def test_a_pause_sends_nothing_from_a_finally_and_a_cancel_does(finch, agent, sh
     assert shop.calls == ["POST /sessions"]
     assert asked.cancel().status == "canceled"
     assert shop.calls == ["POST /sessions", "GET /state", "DELETE /sessions/1"]
+
+
+def test_busy_keeps_the_session_that_the_replay_will_be_handed(finch, agent, shop, send):
+    @agent.task
+    def job(task):
+        send("POST", f"{shop.url}/sessions")
+        try:
+            if send("GET", f"{shop.url}/ready")[1] != '{"number": 3}':
+                raise Busy
+        finally:
+            send("DELETE", f"{shop.url}/sessions/1")
+        return "Done"
+
+    assert finch.task("Go").text == "Done"
+    assert shop.calls == ["POST /sessions", "GET /ready", "GET /ready", "DELETE /sessions/1"]
+
+
+@pytest.mark.parametrize(("code", "sent"), [("sold_out", ["POST", "DELETE"]), ("step_in_doubt", ["DELETE"])])
+def test_an_order_that_has_failed_still_tidies_up(finch, agent, shop, code, sent):
+    @saved
+    def fail():
+        raise Fail(code)
+
+    @agent.task
+    def job(task):
+        try:
+            fail()
+        finally:
+            for method in ("POST", "DELETE"):
+                with suppress(BaseException):
+                    httpx.request(method, shop.url)
+
+    assert (finch.task("Go").error.code, [each.method for each in shop.heard]) == (code, sent)
 
 
 def test_a_model_call_is_one_through_any_client(finch, shop, send):

@@ -8,6 +8,7 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 
 import json
 import re
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
@@ -26,9 +27,11 @@ from finch_agent.durable.branches import out_of_sight
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import raised
 from finch_agent.durable.codecs.values import MAX_STEP_BYTES
+from finch_agent.durable.outcomes import Failed, unwrapped
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, is_lost
+from finch_agent.errors import Busy
 
 STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq|stream\+json|x-mixed-replace|eventstream|^audio/")
 NOT_CONNECTED = re.compile(
@@ -75,6 +78,14 @@ def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = Fa
         return None
     request = Request(method, url, headers)
     is_saved = watch.is_saving() and not policy.is_unsaved(watch, request)
+    if is_saved and (error := sys.exception()):  # it comes from an `except` or a `finally`
+        run, is_delete = watch.run, request.method == "DELETE"
+        if isinstance(
+            run.stop, Failed
+        ):  # no replay will come to tidy up, but nothing in doubt is tried again
+            is_saved = not is_delete and run.stop.code in ("step_in_doubt", "replay_diverged")
+        elif is_delete and isinstance(unwrapped(error), Busy) and not run.ended:
+            raise error  # the replay will be handed what this would delete
     return Exchange(watch, request, is_saved, model) if is_saved or model else None
 
 
@@ -96,7 +107,8 @@ class Exchange(Codec):
         self._encoding = records.WHOLE
         self._dumped: tuple[bytes, Incoming] | None = None
         self._row: Row | None = None
-        self._heard: list[bytes] | None = None  # of a stream that is being saved
+        self._head = Record()
+        self._heard: list[bytes] | None = None  # these two of a stream that is being saved
         self._size = 0
 
     def perform(self, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
@@ -173,7 +185,7 @@ class Exchange(Codec):
     def leave(self, ended: bool = False, error: Exception | None = None) -> None:
         heard, self._heard = self._heard, None
         if heard is not None and (row := self._row) and self._run.durable and (ended or row.effect):
-            record = Record(body=b"".join(heard), ended=ended, error=self._dump_error(error))
+            record = self._head._replace(body=b"".join(heard), ended=ended, error=self._dump_error(error))
             rest = Row(
                 row.key + records.REST, Kind.HTTP, row.name, State.DONE, branch=row.branch, replayed=False
             )
@@ -197,13 +209,12 @@ class Exchange(Codec):
             self._watch.part(Tokens)[request.headers[self._header]] = row.token
         if self._dumped and self._dumped[0] is data:
             if row.encoding == records.STREAMED:
-                self._heard = []
+                self._head, self._heard = self._dumped[1].record, []
                 self._watch.exits.callback(self.leave)
             return self._dumped[1]
         record = records.load(data, request.keys)
         if row.encoding == records.STREAMED and (rest := self._run.ledger.rows.get(row.key + records.REST)):
-            body = records.load(self._run.load(rest.value), request.keys)
-            record = record._replace(body=body.body, ended=body.ended, error=body.error)
+            record = records.load(self._run.load(rest.value), request.keys)
         elif row.encoding != records.WHOLE:
             if row.effect and not (row.encoding == records.CREDENTIAL and policy.signs_in(request)):
                 self._refuse(row)
