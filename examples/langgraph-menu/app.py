@@ -10,14 +10,13 @@ from langchain.agents import create_agent
 from langchain.tools import tool
 from langchain_openai import ChatOpenAI
 
-from finch_agent import Agent, Task, ask_buyer, current_task, saved
+from finch_agent import Agent, Task, ask_buyer, current_task
 
 if not os.environ.get("OPENAI_API_KEY"):
     raise RuntimeError("Put OPENAI_API_KEY=... in agent/.env. On AWS, use `finch-agent secrets add`.")
 
 
 @tool
-@saved
 def send_shopping_list(items: list[str]) -> str:
     """Give the buyer the whole shopping list, with amounts. Call this once."""
     task = current_task()
@@ -27,7 +26,7 @@ def send_shopping_list(items: list[str]) -> str:
     return "Sent."
 
 
-# No checkpointer and no interrupt(): autosave keeps the graph's place, and ask_buyer reaches the buyer.
+# No checkpointer and no interrupt(): a replay finds the graph's place, and ask_buyer reaches the buyer.
 graph = create_agent(
     ChatOpenAI(model=os.environ.get("MODEL", "gpt-6-luna"), use_responses_api=True),
     tools=[send_shopping_list, ask_buyer],
@@ -36,7 +35,7 @@ graph = create_agent(
 agent = Agent()
 
 
-@agent.task(autosave=True, budget=0.25)
+@agent.task(budget=0.25)
 def menu(task: Task) -> str:
     state = graph.invoke({"messages": [{"role": "user", "content": task.text}]})
     return str(state["messages"][-1].text)

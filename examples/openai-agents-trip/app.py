@@ -5,6 +5,7 @@ Set OPENAI_API_KEY, and MODEL for another model: in agent/.env on your machine, 
 """
 
 import os
+from datetime import UTC, datetime
 
 from agents import Agent as Brain
 from agents import Runner, function_tool
@@ -18,12 +19,12 @@ HOTELS = {"Harbour Inn": 90, "Grand Central": 210}  # stands in for your booking
 
 
 @function_tool
-@saved(retries=2)
 def find_hotels(city: str) -> dict[str, int]:
     """List a city's hotels, with the price of a night in euros."""
     return HOTELS
 
 
+# A booking by HTTP or MCP needs no decorator. This is for one that we cannot see, such as a database's.
 @function_tool
 @saved(once=True)
 def book(hotel: str, nights: int) -> str:
@@ -42,8 +43,7 @@ brain = Brain(
 agent = Agent()
 
 
-@agent.task(autosave=True, budget=0.40)
+@agent.task(budget=0.40)
 async def trip(task: Task) -> str:
-    # Not the clock's date: a request to the model must be the same in every replay.
-    result = await Runner.run(brain, f"Today is {task.started_at:%A %d %B %Y}.\n\n{task.text}")
+    result = await Runner.run(brain, f"Today is {datetime.now(UTC):%A %d %B %Y}.\n\n{task.text}")
     return result.final_output

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 from pydantic_ai import NativeOutput, RunContext
 from pydantic_ai.models.openai import OpenAIResponsesModel
 
-from finch_agent import Agent, Fail, Task, saved
+from finch_agent import Agent, Fail, Task
 
 if not os.environ.get("OPENAI_API_KEY"):
     raise RuntimeError("Put OPENAI_API_KEY=... in agent/.env. On AWS, use `finch-agent secrets add`.")
@@ -37,15 +37,14 @@ writer = pydantic_ai.Agent(model, deps_type=str, instructions="Write one section
 
 
 @writer.tool
-@saved
 def search_notes(context: RunContext[str], word: str) -> list[str]:
     """Find the lines of the buyer's notes that have this word."""
     return [line for line in context.deps.splitlines() if word.casefold() in line.casefold()][:50]
 
 
-@agent.task(autosave=True, budget=0.50)
+@agent.task(budget=0.50)
 async def report(task: Task) -> str:
-    notes = task.step("notes", read_notes, task)
+    notes = read_notes(task)
     readers = task.ask("readers", "Who will read the report?", test_answer="A general audience").text
     brief = f"Request: {task.text}\nReaders: {readers}"
 

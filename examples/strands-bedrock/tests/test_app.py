@@ -23,9 +23,9 @@ def test_the_model_is_told_of_a_column_that_is_not_there(finch):
     assert "KeyError" in str(finch.model.requests[-1])
 
 
-def test_a_file_in_another_encoding_ends_the_order_before_another_model_call(finch):
-    finch.model.calls("columns")
+def test_a_file_in_another_encoding_ends_the_order_before_any_model_call(finch):
+    finch.model.says("Unused")
     assert (
         finch.task("What did we sell?", ("sales.csv", SALES.encode("utf-16"))).error.code == "unreadable_file"
     )
-    assert len(finch.model.requests) == 1
+    assert finch.model.requests == []
