@@ -3,6 +3,7 @@
 Format 1 is zlib of one line of JSON followed by the body as it travelled. The line has `status`, `reason`,
 `headers`, `ended`, and `error`, which is what the client raised, as codecs/raised.py stores one. Where the
 reply quotes a credential of the request, it has a placeholder, which a replay fills from its own request.
+Such a body is stored without its compression.
 """
 
 import io
@@ -12,12 +13,14 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
+from finch_agent.durable.codecs.values import MAX_STEP_BYTES
 from finch_agent.protocol.documents import encode
 
 # A row's encoding says how much of its reply it has.
 WHOLE, STREAMED, TOO_LARGE, CREDENTIAL = "reply", "streamed", "too large", "credential"
-REST = ":rest"  # ends the key of the row that has a stream's body
+REST = ":rest"  # ends the key of the row that has a stream's whole reply
 TOKEN = re.compile(r"(?i)(?:\w+_)?(?:access|refresh)_?token|id_token|SecretAccessKey|SecretString")
 SIGN_IN_TOKEN = re.compile(r"(?i)\w*token|jwt")
 SEARCHED_BYTES = 64 * 1024
@@ -47,18 +50,24 @@ class Record(NamedTuple):
 
 
 def dump(record: Record, keys: Mapping[str, str]) -> bytes:
+    spellings = _spellings(keys)
+    if keys and record.header("content-encoding"):
+        plain = record.decoded(MAX_STEP_BYTES + 1)
+        if len(plain) <= MAX_STEP_BYTES and any(key in plain for key in spellings.values()):
+            headers = [each for each in record.headers if each[0].lower() != "content-encoding"]
+            record = record._replace(headers=headers, body=plain)
     head = {name: value for name, value in record._asdict().items() if name != "body"}
     line, body = encode(head), record.body
-    for name, key in keys.items():
-        line, body = (each.replace(key.encode(), _placeholder(name)) for each in (line, body))
+    for placeholder, key in spellings.items():
+        line, body = (each.replace(key, placeholder) for each in (line, body))
     return zlib.compress(line + b"\n" + body, 1 if len(body) > QUICK_BYTES else 6)
 
 
 def load(data: bytes, keys: Mapping[str, str]) -> Record:
     line, _, stored = zlib.decompress(data).partition(b"\n")
     body = stored
-    for name, key in keys.items():
-        line, body = (each.replace(_placeholder(name), key.encode()) for each in (line, body))
+    for placeholder, key in _spellings(keys).items():
+        line, body = (each.replace(placeholder, key) for each in (line, body))
     record = Record(**json.loads(line), body=body)
     is_resized = record.ended and not record.error and body
     headers = [
@@ -85,5 +94,16 @@ def has_credential(record: Record, is_sign_in: bool) -> bool:
     return False
 
 
-def _placeholder(name: str) -> bytes:
-    return b"[the request's %s]" % re.sub(r"[^\w-]", "", name, flags=re.ASCII).encode()
+def _spellings(keys: Mapping[str, str]) -> dict[bytes, bytes]:
+    """By placeholder. A key in base64 has characters that a URL escapes, and that some JSON does."""
+    found: dict[bytes, bytes] = {}
+    for name, key in keys.items():
+        label = re.sub(r"[^\w-]", "", name, flags=re.ASCII)
+        ways = {
+            "": key,
+            " in a URL": quote(key, ""),
+            " in a path": quote(key),
+            " in JSON": key.replace("/", "\\/"),
+        }
+        found |= {f"[the request's {label}{way}]".encode(): text.encode() for way, text in ways.items()}
+    return found
