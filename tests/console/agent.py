@@ -107,7 +107,7 @@ def chat(turn):
     return f"Message {len(turn.messages)}: {turn.text}"
 
 
-@agent.task(autosave=True)
+@agent.task
 def work(task):
     task.progress("Reading", percent=25)
     if task.text == "crash":

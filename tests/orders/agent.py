@@ -53,7 +53,7 @@ def link():
     return f"https://files.example/a?sig=capability and https://example.com/a?page=2 {os.environ['SHOP_KEY']}"
 
 
-@agent.task(autosave=True)
+@agent.task
 def work(task):
     plan = ask(f"Plan {task.text} at {task.started_at}")
     match task.text:

@@ -107,7 +107,7 @@ def test_a_model_call_that_was_not_saved_stops_the_replay_unless_it_is_live(repl
 def test_an_order_with_no_model_call_stored_says_how_to_store_them(finch, app, exported, tmp_path):
     path = shutil.copytree(exported("hello"), tmp_path / "copy") / "order.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | {"saved": []}))
-    with pytest.raises(Problem, match="only if the agent has autosave="):
+    with pytest.raises(Problem, match="With autosave=False, only"):
         finch.replay(path)
 
 

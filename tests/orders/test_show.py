@@ -85,7 +85,7 @@ def test_the_settled_reply_and_a_withdrawn_mark_are_not_shown():
 def test_a_model_call_that_raised_is_shown_with_no_reply_and_no_cost():
     row = Row("model:a#1", Kind.MODEL, "m", State.RAISED, error="ValueError: no", tries=1)
     (step,) = read_steps([row], 1)
-    shown = step.document() | Contents([row], bytes).of(row)
+    shown = step.document() | Contents([row], bytes, None).of(row)
     assert (shown["state"], shown["error"]) == ("failed", "ValueError: no")
     assert not shown.keys() & {"usage", "reply", "messages"}
 

@@ -21,14 +21,17 @@ from finch_devkit.stack.agent_files import read_secrets
 from finch_devkit.stack.display import agents_part, harmless, last_error
 from finch_devkit.stack.environment import inherited
 from finch_devkit.testing.exports.folder import Export, read_export
+from finch_devkit.testing.exports.likeness import lambdas_surroundings
 from finch_devkit.testing.exports.replay import Replay, Stopped
 from finch_devkit.testing.loading import imported
 from finch_devkit.testing.model.script import placeholder_keys
+from finch_devkit.testing.replaying import names_of
 from finch_devkit.testing.result import Result
 
 RULES = {
-    False: "Other steps run for real. A new model call, or a once=True step, stops the replay.",
-    True: "Everything else runs for real, model calls and once=True steps too, and is paid for.",
+    False: "Other steps and reads run for real. A new model call stops the replay, and so does a once=True "
+    "step, or a request or MCP call that may change something.",
+    True: "Everything else runs for real, and is paid for: model calls, once=True steps and requests too.",
 }
 # What one error says differently in each run, on each machine or in each release: an object's address, a
 # file's folder, and the runtime's module that has its class.
@@ -43,9 +46,13 @@ INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/|finch_agent\.(\w+\.)+")
     metavar="DIR",
     help="The folder that holds app.py.  [default: the project's agent/]",
 )
-@click.option("--live", is_flag=True, help="Make the model calls and once=True steps that were not saved.")
 @click.option(
-    "--again", multiple=True, metavar="NAME", help="Redo this saved step or file. Repeat it for several."
+    "--live",
+    is_flag=True,
+    help="Make the calls that were not saved, even those that pay or change something.",
+)
+@click.option(
+    "--again", multiple=True, metavar="NAME", help="Redo this saved call or file. Repeat it for several."
 )
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where the agent fails.")
 @click.option(
@@ -56,7 +63,7 @@ def command(
 ) -> None:
     """Run today's agent on an order from `tasks export`.
 
-    Saved steps, answers and model calls are read from DIR, and are not paid for again. The step that failed
+    Saved steps, answers and calls are read from DIR, and are not paid for again. The step that failed
     runs again, in this process, so breakpoint() works. Exits with 0 only if the order completes.
     """
     export, named = read_export(folder), (agent or default_agent_dir()).expanduser().resolve()
@@ -68,6 +75,7 @@ def command(
     environment = inherited(os.environ, real_aws=real_aws) | values
     screen = _Screen(export, secrets)
     with patch.dict(os.environ, environment, clear=True), ExitStack() as loaded:
+        loaded.enter_context(lambdas_surroundings(environment["TZ"]))
         if not (live or real_aws):  # an SDK wants a key, even for calls that never leave this process
             loaded.enter_context(placeholder_keys())
         names = [name.strip() for name in again]
@@ -124,7 +132,7 @@ class _Screen:
         self.say("".join(f"{note}\n" for note in order.get("notes", ())))
 
     def work(self, saved: bool, row: Row) -> None:
-        line = (f"{row.name} failed: {row.error}" if row.error else row.name).replace("\n", " ")
+        line = (names_of(row)[-1] + f" failed: {row.error}" * bool(row.error)).replace("\n", " ")
         self.say(f"  {'saved' if saved else 'ran':<5}  {row.kind:<8}  {line}", "red" if row.error else None)
 
     def failed(self, code: str, error: BaseException) -> None:

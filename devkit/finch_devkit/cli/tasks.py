@@ -110,7 +110,7 @@ def show(id_: str, json_: bool, **where: Any) -> None:
 )
 @deployment_options
 def export(id_: str, to: Path | None, **where: Any) -> None:
-    """Write a task to a folder, for `finch-agent replay`: its input, files, answers, steps and model calls.
+    """Write a task to a folder, for `finch-agent replay`: its input, files, answers, steps and calls.
 
     The folder holds a buyer's data, so git is told to ignore it. It has none of the agent's secrets, and no
     signed URL.

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from finch_agent.adapters.http.records import CREDENTIAL, TOO_LARGE
 from finch_agent.durable.row import Kind
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.console.feed import Item
@@ -18,6 +19,7 @@ REASONS = {
 CUT_SHORT = "after a run was cut short"
 HANDED_OVER = "handed over to a fresh worker"
 CLEANING = "to clean up"
+WORK = (Kind.STEP, Kind.TOOL, Kind.MODEL, Kind.HTTP, Kind.MCP)
 
 
 class End(NamedTuple):
@@ -71,5 +73,5 @@ def _is_stopped(before: list[Step], task: TaskRecord) -> bool:
 
 def _is_replayed(step: Step, end: End) -> bool:
     row = step.row
-    is_work = row.kind in (Kind.STEP, Kind.TOOL, Kind.MODEL) and row.replayed and not row.within
-    return is_work and row.finished and _over(step, end)
+    is_work = row.kind in WORK and row.replayed and not row.within
+    return is_work and row.finished and row.encoding not in (CREDENTIAL, TOO_LARGE) and _over(step, end)

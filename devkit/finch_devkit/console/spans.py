@@ -17,6 +17,7 @@ from finch_devkit.console.feed import Feed, Item
 from finch_devkit.console.runs import Runs
 from finch_devkit.console.timeline import LONGEST_TEXT, pretty, shown
 from finch_devkit.operate.deployment import Deployment
+from finch_devkit.operate.orders.contents import changes_text
 from finch_devkit.operate.orders.order import Order
 from finch_devkit.operate.orders.steps import Step
 from finch_devkit.operate.orders.usage import UNPRICED, dollars, usage_text
@@ -26,6 +27,7 @@ from finch_devkit.project.listing import Listing
 from finch_devkit.stack.display import Mask
 
 LONGEST_GIST = 200
+MOST_FILES = 200
 as_logged = Secrets().for_log
 
 
@@ -126,7 +128,7 @@ class Spans:
             ended=None if step.state == "waiting" else step.ended_at,
             tries=row.tries or 1,
             arguments=self._mask(row.arguments),
-            usage=usage_text(step.usage) if step.usage else "",
+            note=usage_text(step.usage) if step.usage else _note(contents),
             gist=" ".join(self._mask(_gist(row, contents))[: 5 * LONGEST_GIST].split())[:LONGEST_GIST],
             parts=parts,
         )
@@ -153,17 +155,27 @@ def _parts(row: Row, contents: Document) -> list[tuple[str, str]]:
     messages = [(each["role"], each["text"]) for each in contents.get("messages", ())]
     if earlier := contents.get("earlier_messages"):
         messages.insert(0, ("", f"{earlier} earlier message{'s' * (earlier != 1)}, as in the calls above"))
-    value = contents.get("value")
+    value, params = contents.get("value"), contents.get("params", {})
+    given = params.get("arguments") if contents.get("method") == "tools/call" else params
     return [
-        ("arguments", row.arguments),
+        (
+            "path" if row.kind is Kind.HTTP else "arguments",
+            pretty(given, 2 * LONGEST_TEXT) if given else row.arguments,
+        ),
         *messages,
         *((name, contents.get(name, "")) for name in ("reply", "question", "answer")),
         (
-            "result",
+            "reply" if row.kind is Kind.HTTP else "result",
             (value if isinstance(value, str) else pretty(value, 2 * LONGEST_TEXT)) * ("value" in contents),
         ),
         ("error", row.error),
+        ("files changed", changes_text(contents.get("changes", {}), MOST_FILES)),
     ]
+
+
+def _note(contents: Document) -> str:
+    status, files = contents.get("status"), len(contents.get("changes", ()))
+    return f"status {status}" if status else f"{files:,} file{'s' * (files != 1)} changed" * bool(files)
 
 
 def _gist(row: Row, contents: Document) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from finch_agent.protocol.documents import Document
+from finch_devkit.operate.orders.contents import changes_text
 from finch_devkit.operate.orders.usage import UNPRICED, Usage, usage_text
 from finch_devkit.operate.terminal import columns, duration, quoted
 from finch_devkit.stack.display import agents_part
@@ -26,6 +27,7 @@ FIELDS = {
 }
 SHOWN_CHARACTERS = 1000
 STEP_CHARACTERS = 200
+STEP_FILES = 10
 
 
 def history_text(history: Document) -> str:
@@ -66,7 +68,11 @@ def _steps(steps: list[Document]) -> str:
         whole = step["error"] or "\n→ ".join(step[name] for name in ("question", "answer") if name in step)
         lines += [
             row,
-            _excerpt(whole.strip(), "    ") if whole else _excerpt(_result(step), "    ", STEP_CHARACTERS),
+            _excerpt(whole.strip(), "    "),
+            ""
+            if whole and step["kind"] not in ("http", "mcp")
+            else _excerpt(_result(step), "    ", STEP_CHARACTERS),
+            quoted(changes_text(step.get("changes", {}), STEP_FILES), "    changed "),
         ]
     return "\n".join(filter(None, lines))
 
@@ -76,6 +82,7 @@ def _step_cells(step: Document) -> list[str]:
     more += [usage_text(Usage(**step["usage"]))] if "usage" in step else []
     more += [f"{step['bytes']:,} bytes"] if "bytes" in step else []
     more += [step["arguments"]] if step.get("arguments") else []
+    more += [f"status {step['status']}"] if step.get("status") else []
     seconds = "" if step["seconds"] is None else duration(step["seconds"])
     kind = "> " * len(step["within"]) + step["kind"]
     state = "" if step["kind"] == "sleep" else step["state"]

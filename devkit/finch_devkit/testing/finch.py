@@ -54,7 +54,7 @@ class Finch:
         return Chat(self.agent, terms).answer(parts)
 
     def task(self, *parts: Part, until: str | None = None, **terms: Unpack[Terms]) -> Result:
-        """Run a task to its end or its first question, or `until` the step, sleep or wait of that name."""
+        """Run a task to its end or its first question, or `until` the call, sleep or wait of that name."""
         __tracebackhide__ = True
         parts, terms = under(self._listing(), Mode.TASK, parts, terms)
         return new_job(self.agent, Mode.TASK, parts, terms, until).wait()
@@ -69,14 +69,16 @@ class Finch:
         """Run an order from `finch-agent tasks export`. Of its saved work, only `again` is redone.
 
         A model call that it lacks goes to `finch.model`, if the test uses that. Otherwise the call fails the
-        test, as a `once=True` step with no result does, unless `live` is set.
+        test unless `live` is set, as does a `once=True` step, request or MCP call that may change something.
         """
         __tracebackhide__ = True
         from finch_devkit.testing.exports.folder import read_export
+        from finch_devkit.testing.exports.likeness import lambdas_surroundings
         from finch_devkit.testing.exports.replay import Replay
         from finch_devkit.testing.model.script import placeholder_keys
 
         export, names = read_export(folder), [again] if isinstance(again, str) else again
+        self._test.enter_context(lambdas_surroundings())
         if not live:
             self._test.enter_context(placeholder_keys())
         return Replay(self.agent, export, live=live, again=names, model=vars(self).get("model")).start()

@@ -11,11 +11,22 @@ from finch_devkit.testing.memory import WORKER_SECONDS, Memory
 
 MAX_STRANDING_RUNS = 10
 WORK = (Kind.STEP, Kind.TOOL)
+NAMED = (*WORK, Kind.SLEEP, Kind.HTTP, Kind.MCP)
 STRANDED = {
     Kind.STEP: "The step {!r} was saved, but a replay did not come back to it. Step names and the path "
-    "between steps must be the same in every run: get times, random values and outside data inside a step.",
+    "between steps must be the same in every run: get whatever changes and is not saved inside a step.",
     Kind.TOOL: "A call of the @saved function {!r} was saved, but a replay did not make it again. " + MEND,
 }
+
+
+def names_of(row: Row) -> list[str]:
+    """A request is `POST shop.example`, or `POST shop.example/pay` to tell it from others to that host."""
+    return [row.name, row.name + row.arguments] if row.kind is Kind.HTTP else [row.name]
+
+
+def is_aside(row: Row) -> bool:
+    """No work of its own: the clock's readings, a stream's body, or the end of an MCP session."""
+    return row.kind in (Kind.CLOCK, Kind.HTTP, Kind.MCP) and not (row.replayed or row.effect)
 
 
 class Replaying(Memory):
@@ -37,8 +48,8 @@ class Replaying(Memory):
             raise Pause(Paused(self.time))
 
     def reached(self, name: str) -> bool:
-        """Whether a step or @saved function of this name is saved, or a sleep or `wait_for` has paused."""
-        rows = (row for row in self.journal.values() if row.name == name and row.kind in (*WORK, Kind.SLEEP))
+        """Whether a call of this name is saved, or a sleep or `wait_for` has paused."""
+        rows = (row for row in self.journal.values() if row.kind in NAMED and name in names_of(row))
         return any(row.state not in (State.STARTED, State.RAISED) for row in rows)
 
     def check(self, outcome: Outcome) -> None:

@@ -18,6 +18,7 @@ from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.execute import run_task
 from finch_devkit.problem import Problem
 from finch_devkit.testing import orders
+from finch_devkit.testing.connections import noticing_connections
 from finch_devkit.testing.limits import limited
 from finch_devkit.testing.replaying import Replaying
 from finch_devkit.testing.result import Result, Sequel, describe
@@ -106,7 +107,8 @@ class Job(Sequel):
         left = self._deadline - self.memory.time
         if self.memory.ended_at is None:
             run = partial(within, left + EXPIRY_LAG_SECONDS, run, self._expire)
-        outcome = limited(CLEAN_UP_SECONDS + (0 if self.memory.ended_at else left), run)
+        with noticing_connections():
+            outcome = limited(CLEAN_UP_SECONDS + (0 if self.memory.ended_at else left), run)
         if isinstance(outcome, Ended) and isinstance(outcome.cause, BaseException):
             raise outcome.cause
         return outcome

@@ -48,12 +48,12 @@ export function spanElement(span, open) {
     name,
     h("span.track", {}, h("span")),
     h("time"),
-    (span.gist || span.usage || span.arguments) &&
+    (span.gist || span.note || span.arguments) &&
       h(
         "span.result",
         {},
         h("span.gist", {}, span.arguments && h("span.given", {}, `${span.arguments} → `), span.gist),
-        span.usage && h("span.usage", {}, span.usage),
+        span.note && h("span.usage", {}, span.note),
       ),
   );
   const element = h("details.span", { open }, summary);

@@ -1,23 +1,34 @@
-"""What a row's value holds: a step's result, a buyer's answer, or a model call's messages and reply."""
+"""What a row holds: a result, an answer, a call's messages and reply, and the files that it changed."""
 
 import json
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import IO, Any
 
+from finch_agent.adapters.http import records
 from finch_agent.adapters.models.records import load_reply, load_request
+from finch_agent.durable.archives import Archive
 from finch_agent.durable.codecs.exact import TAG
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.content import read_content
 from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
 from finch_devkit.operate.orders.dialogue import Message, read_messages, read_reply
+from finch_devkit.operate.orders.traffic import read_mcp_call, read_request
 
+CHANGES = {"file": "written", "link": "linked", "gone": "deleted", "missing": "too large to store"}
 COMPARED = 8  # earlier calls, to find the one that a call goes on from. Parallel branches take turns
 
 
 class Contents:
-    def __init__(self, rows: Sequence[Row], load: Callable[[bytes | str], bytes]) -> None:
-        self._load = load
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        load: Callable[[bytes | str], bytes],
+        fetch: Callable[[str, IO[bytes]], None],
+    ) -> None:
+        self._load, self._fetch = load, fetch
+        self._rests = {row.key: row for row in rows if row.key.endswith(records.REST)}
         self._calls = {row.key: row for row in rows if row.kind is Kind.MODEL and row.value}
         self._messages = cache(lambda key: read_messages(self.request(key)["body"]))
 
@@ -27,7 +38,21 @@ class Contents:
 
     def of(self, row: Row) -> Document:
         """The fields that `Step.document` lacks."""
+        return self._value(row) | ({"changes": self._changes(row.changes)} if row.changes else {})
+
+    def _changes(self, sha256: str) -> dict[str, str]:
+        with tempfile.TemporaryFile() as copy:
+            self._fetch(sha256, copy)
+            paths = Archive(copy).paths
+        return {path: CHANGES[paths[path][0]] for path in sorted(paths) if paths[path][0] in CHANGES}
+
+    def _value(self, row: Row) -> Document:
         match row.kind:
+            case Kind.HTTP if row.value:
+                whole = self._rests.get(row.key + records.REST) if row.encoding == records.STREAMED else None
+                return read_request(records.load(self._load((whole or row).value), {}), row.encoding)
+            case Kind.MCP if row.value and row.encoding == "json":
+                return read_mcp_call(json.loads(self._load(row.value)))
             case Kind.MODEL if row.value:
                 reply = load_reply(self._load(row.value))
                 return {**self._new_messages(row.key), "reply": read_reply(reply)}
@@ -52,6 +77,11 @@ class Contents:
             seen = max(seen, _repeated(self._messages(other), messages))
         seen = min(seen, max(0, len(messages) - 1))
         return {"earlier_messages": seen, "messages": [each._asdict() for each in messages[seen:]]}
+
+
+def changes_text(changes: dict[str, str], most: int) -> str:
+    lines = [f"{path} ({how})" for path, how in changes.items()]
+    return "\n".join(lines[:most] + [f"and {len(lines) - most:,} more"] * (len(lines) > most))
 
 
 def as_text(parts: list[Document]) -> str:

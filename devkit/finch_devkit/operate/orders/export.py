@@ -4,16 +4,21 @@ An ordinary link stays whole, unlike in `tasks show`: the agent must see in a re
 """
 
 import json
+import re
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from finch_agent.adapters.http.identity import KEY_HEADER
+from finch_agent.adapters.http.records import Record, load
 from finch_agent.adapters.models.exchange import Reply
 from finch_agent.adapters.models.records import load_reply
 from finch_agent.durable.codecs.exact import TAG
-from finch_agent.durable.row import Kind, Row
+from finch_agent.durable.codecs.values import MAX_STEP_BYTES
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.errors import Fail
 from finch_agent.outbound import Outbound
 from finch_agent.protocol.content import FilePart, input_parts, read_content
@@ -29,7 +34,21 @@ from finch_devkit.operate.orders.dialogue import read_reply
 from finch_devkit.operate.orders.order import Order
 from finch_devkit.operate.records import Records
 from finch_devkit.problem import Problem
-from finch_devkit.testing.exports.folder import ORDER, Export, Saved, files_of, request_from, terms_of
+from finch_devkit.testing.exports.archives import copy_archive
+from finch_devkit.testing.exports.folder import (
+    CODINGS,
+    ORDER,
+    Export,
+    Saved,
+    files_of,
+    request_from,
+    terms_of,
+)
+from finch_devkit.testing.exports.likeness import as_on_lambda
+from finch_devkit.testing.replaying import is_aside
+
+JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
+COOKIE = re.compile(r"^([^=;]*=)?[^;]+")
 
 
 def export_order(stack: Deployment, records: Records, order: Order, folder: Path) -> list[str]:
@@ -65,6 +84,7 @@ class _Writer:
     def write(self, folder: Path) -> None:
         order, task = self._order, self._order.task
         rows = [step.row for step in order.steps]
+        rows += [row for row in order.rows if is_aside(row) and row.kind is not Kind.CLOCK]
         # Where a replay's clock starts: after the last work that was done in time.
         stood_at = max([task.created_at, *(row.saved_at for row in rows if row.saved_at < task.deadline)])
         head = {
@@ -76,7 +96,7 @@ class _Writer:
             "terms": terms_of(order.dispatch),
             "input": self._parts(input_parts(order.request)),
         }
-        export = Export(folder, self._json(head, "the input"), list(map(self._saved, rows)))
+        export = Export(folder, self._json(head, "the input"), [*map(self._saved, rows), *_clock(order.rows)])
         (folder / "files").mkdir()
         for file in self._inputs:
             self._download(file, export)
@@ -85,13 +105,20 @@ class _Writer:
                 self._payloads.download(sha256, sink)
             what = f"the file {self._secrets.for_screen(name)!r}"
             path.write_bytes(self._bytes(path.read_bytes(), what))
+        for row in (row for row in rows if row.changes):
+            self._archive(row, export.file(row.changes))
         export.order["notes"] = list(dict.fromkeys(self.notes))
         export.write()
 
     def _saved(self, row: Row) -> Saved:
-        value, what = self._order.load(row.value), f"the {row.kind} {self._secrets.for_screen(row.name)!r}"
-        facts = self._json(row.facts(), what) | {"kind": row.kind, "state": row.state}  # whatever is a secret
+        value, what = self._order.load(row.value), self._named(row)
+        ours = {"kind": row.kind, "state": row.state, "encoding": row.encoding}  # whatever is a secret
+        facts = self._json(row._replace(readings=()).facts(), what) | ours
         hidden = Row.read(self._secrets.for_screen(row.key), facts)
+        if session := row.server.split(" ", 2)[2:]:  # or a replay would join, and end, the buyer's session
+            hidden = hidden._replace(server=row.server.removesuffix(session[0]) + (session[0] and "[secret]"))
+        if row.kind is Kind.HTTP and value:
+            return Saved(hidden, record=self._record(load(value, {}), what))
         if not value or row.encoding == "bytes":
             return Saved(hidden._replace(value=self._bytes(value, what)))
         if row.kind is Kind.MODEL:
@@ -99,6 +126,31 @@ class _Writer:
             return Saved(hidden, request, self._reply(load_reply(value), what))
         document = self._parts(json.loads(value)) if row.kind is Kind.QUESTION else json.loads(value)
         return Saved(hidden._replace(value=json.dumps(self._json(document, what)).encode()))
+
+    def _named(self, row: Row) -> str:
+        return f"the {row.kind} {self._secrets.for_screen(row.name)!r}"
+
+    def _record(self, record: Record, what: str) -> Record | None:
+        coding, body = record.header("content-encoding").lower(), record.decoded(MAX_STEP_BYTES + 1)
+        if len(body) > MAX_STEP_BYTES or (body and coding not in ("", "identity") and body == record.body):
+            self.notes.append(f"A reply of {what} is left out, since it cannot be searched for secrets.")
+            return None
+        headers = [
+            (name, self._json(_without_credential(name, value), what))
+            for name, value in record.headers
+            if name.lower() != "content-encoding" or coding in CODINGS
+        ]
+        error = record.error and "\0".join(
+            self._bytes(each.encode(), what).decode() for each in record.error.split("\0")
+        )
+        body = self._bytes(body, what)
+        return Record(record.status, self._json(record.reason, what), headers, body, record.ended, error)
+
+    def _archive(self, row: Row, path: Path) -> None:
+        what = f"the files that {self._named(row)} changed"
+        with tempfile.TemporaryFile() as copy:
+            self._payloads.download(row.changes, copy)
+            copy_archive(copy, path, partial(self._json, what=what), partial(self._bytes, what=what))
 
     def _reply(self, reply: Reply, what: str) -> Reply | None:
         with suppress(ValueError):
@@ -129,21 +181,48 @@ class _Writer:
     def _json(self, value: Any, what: str) -> Any:
         hidden = redacted(_without_secret_fields(value), self._secrets.for_screen)
         self._note_change(json.dumps(value) != json.dumps(hidden), what)
-        return hidden
+        return redacted(hidden, as_on_lambda)
 
     def _bytes(self, data: bytes, what: str) -> bytes:
         try:
-            hidden = self._secrets.for_screen(data.decode()).encode()
+            text = data.decode()
         except UnicodeDecodeError:  # where what looks like a URL's query is chance
             hidden = self._secrets.mask(data.decode(errors="surrogateescape")).encode(
                 errors="surrogateescape"
             )
-        self._note_change(hidden != data, what)
-        return hidden
+            self._note_change(hidden != data, what)
+            return hidden
+        shown = self._secrets.for_screen(JSON_STRING.sub(self._string, text))
+        self._note_change(shown != text, what)
+        return as_on_lambda(shown).encode()
+
+    def _string(self, found: re.Match[str]) -> str:
+        """JSON may spell a secret or a URL with escapes. A string that has none stays as it was spelled."""
+        with suppress(ValueError):
+            if (
+                "\\" in found[0]
+                and (hidden := self._secrets.for_screen(text := json.loads(found[0]))) != text
+            ):
+                return json.dumps(hidden)
+        return found[0]
 
     def _note_change(self, changed: bool, what: str) -> None:
         if changed:
             self.notes.append(f"A secret or a signed URL was taken out of {what}.")
+
+
+def _clock(rows: list[Row]) -> list[Saved]:
+    """One row for every reading. As in the engine, the newest run's word stands."""
+    known = {each[:2]: each for row in sorted(rows, key=lambda row: row.run or 0) for each in row.readings}
+    row = Row("clock:", Kind.CLOCK, "the clock", State.DONE, replayed=False, readings=tuple(known.values()))
+    return [Saved(row)] if known else []
+
+
+def _without_credential(name: str, value: str) -> str:
+    """A cookie keeps its name and attributes, so that a client takes it as it did."""
+    if name.lower() in ("set-cookie", "set-cookie2"):
+        return COOKIE.sub(r"\1[secret]", value)
+    return "[secret]" if KEY_HEADER.fullmatch(name) else value
 
 
 def _without_secret_fields(value: Any) -> Any:

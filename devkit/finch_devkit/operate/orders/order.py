@@ -6,6 +6,7 @@ Nothing here is redacted. Whoever shows or writes a part must hide the secrets i
 import json
 from functools import cache, cached_property
 
+from finch_agent.durable.row import Row
 from finch_agent.protocol.dispatch import Dispatch, read_dispatch
 from finch_agent.protocol.documents import Document
 from finch_agent.storage.invocations import Claim
@@ -42,15 +43,20 @@ class Order:
         return dict(json.loads(self.load(self.record.reply))) if self.record.reply else {}
 
     @cached_property
+    def rows(self) -> list[Row]:
+        if isinstance(self.record, TaskRecord):
+            return self._records.tasks.journal(self.record).read()
+        return list(self._records.invocations.all_rows(self.record))
+
+    @cached_property
     def steps(self) -> list[Step]:
         """In the order in which they began."""
-        if isinstance(self.record, TaskRecord):
-            return read_steps(self._records.tasks.journal(self.record).read(), self.record.created_at)
-        return read_steps(self._records.invocations.all_rows(self.record), 0)
+        return read_steps(self.rows, self.record.created_at if isinstance(self.record, TaskRecord) else 0)
 
     @cached_property
     def contents(self) -> Contents:
-        return Contents([step.row for step in self.steps], self.load)
+        rows = {step.row.key: step.row for step in self.steps} | {row.key: row for row in self.rows}
+        return Contents(list(rows.values()), self.load, self._records.payloads.download)
 
     @property
     def usage(self) -> Usage:

@@ -7,11 +7,12 @@ from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
 from finch_devkit.operate.orders.usage import Usage, usage_of
+from finch_devkit.testing.replaying import is_aside
 
 
 @dataclass(frozen=True)
 class Step:
-    """Any piece of an order's work: a step, tool, model call, sleep, question, file or cost."""
+    """Any piece of an order's work: a step, tool, call, request, sleep, question, file or cost."""
 
     row: Row
     state: str  # for a reader
@@ -46,7 +47,7 @@ def read_steps(rows: Iterable[Row], began: float) -> list[Step]:
     steps: list[Step] = []
     for row in sorted(rows, key=lambda row: row.saved_at):
         is_withdrawn = row.kind is Kind.DIVERGED and row.finished  # the replay only seemed to diverge
-        if not (is_withdrawn or row.kind is Kind.REPLY):
+        if not (is_withdrawn or is_aside(row) or row.kind is Kind.REPLY):
             steps.append(_step(row, began or row.saved_at))
         # When a question was asked is not stored. It was when the work before it had ended.
         began = max(began, row.saved_at, row.until if row.kind is Kind.SLEEP else 0)
@@ -64,6 +65,8 @@ def _step(row: Row, idle_since: float) -> Step:
             return Step(row, f"until {write_time(until)}", started_at, until)
         case Kind.DIVERGED:
             return Step(row, "paid again", started_at)
+        case Kind.MCP if not row.replayed:  # inside a step, where it is not timed
+            return Step(row, str(row.state), started_at, started_at)
         case Kind.FILE if row.state is State.WAITING:  # an earlier release had stored it, but not yet sent it
             return Step(row, "pinned", started_at)
     # The journal tells these apart by what a replay does next. To a reader, each is a step that failed.

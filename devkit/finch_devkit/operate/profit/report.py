@@ -28,7 +28,10 @@ LEFT_OUT = (
     "AWS's bill, and whatever Finch keeps.",
     "Model calls that were cut off by a cancel, a deadline or a crash, whose tokens nobody was told.",
 )
-UNMETERED = "Model calls, unless the agent has autosave=, budget= or prices=. None was counted."
+UNMETERED = (
+    "Model calls, unless the agent has budget=, prices=, or a task or generation without autosave=False. "
+    "None was counted."
+)
 
 
 def read_report(stack: Deployment, clock: Clock, listing: Listing, since: float, until: float) -> Document:

@@ -7,6 +7,8 @@ A model call inside a step that runs again has been paid for, but the journal ne
 to the spare replies, which stand in for the model. So does a call whose key no longer fits its request,
 because the export took a secret out of it.
 
+The clock's readings have a row of their own in an export, so none is lost with the row that carried it.
+
 Today's agent gives its own reply and files. Only an earlier release's file stays, since it was saved as it
 was attached.
 """
@@ -14,11 +16,15 @@ was attached.
 from collections.abc import Collection
 from typing import NamedTuple
 
+from finch_agent.adapters.http.records import REST
 from finch_agent.durable.row import Kind, Row, State
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.folder import Export, Saved
+from finch_devkit.testing.replaying import is_aside, names_of
 
 COMPARED = 200  # characters of an error. A long traceback has lost its middle
+
+OF_THE_JOURNAL = (Kind.CLOCK, Kind.HTTP, Kind.MCP)  # a run reads these rows even if no call comes for them
 
 
 class Choice(NamedTuple):
@@ -34,8 +40,10 @@ def choose(export: Export, again: Collection[str], live: bool) -> Choice:
         known = ", ".join(map(repr, names)) or "nothing"
         raise Problem(f"The order saved nothing named {min(unknown)!r}. It has {known}.")
     named = {row.key for row in rows if {row.key, *_names(row)} & set(again)}
-    if live and rows and rows[-1].kind is Kind.MODEL and rows[-1].error:
-        named.add(rows[-1].key)
+    last = next((row for row in reversed(rows) if not is_aside(row)), None)
+    if live and last and last.kind in (Kind.MODEL, Kind.HTTP, Kind.MCP) and last.error and not last.effect:
+        named.add(last.key)
+    named |= {key + REST for key in named}
     rows = [row for row in rows if row.kind is not Kind.FILE or row.branch is None]
     rows = [row for row in rows if row.key not in named and not _broke_the_order(row, export)]
     rows = [row for row in rows if not (row.replayed and named & set(row.within))]
@@ -50,12 +58,15 @@ def choose(export: Export, again: Collection[str], live: bool) -> Choice:
 
 def _is_work(saved: Saved) -> bool:
     kind = saved.row.kind
+    if kind is Kind.HTTP:  # the export leaves out a reply that it cannot search for secrets
+        return saved.record is not None or not saved.row.finished
     return saved.reply is not None if kind is Kind.MODEL else kind not in (Kind.DIVERGED, Kind.REPLY)
 
 
 def _names(row: Row) -> list[str]:
     """A file that a step attached is made again by that step."""
-    return [row.name, *(file.name for file in row.files)]
+    is_done_again = row.replayed or row.kind not in OF_THE_JOURNAL
+    return is_done_again * [*names_of(row), *(file.name for file in row.files)]
 
 
 def _broke_the_order(row: Row, export: Export) -> bool:
@@ -65,6 +76,8 @@ def _broke_the_order(row: Row, export: Export) -> bool:
 
 
 def _is_repeated(saved: Saved, finished: set[str]) -> bool:
+    if saved.row.kind in OF_THE_JOURNAL:
+        return False
     if not saved.row.replayed:
         return not finished & set(saved.row.within)
     return bool(saved.request and saved.request.digest not in saved.row.key)

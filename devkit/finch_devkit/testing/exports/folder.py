@@ -2,19 +2,23 @@
 
 - order.json: how the order ended, its terms and input, and the list of its saved rows.
 - saved/: each row's value. It is JSON where it can be, so that a person can read it or blank out a name.
-- files/: the buyer's files and the agent's, each named by its SHA-256.
+  An HTTP reply's is its body, byte for byte but not compressed, since a prompt may quote it.
+- files/: the buyer's files and the agent's, and each call's archive of folder changes, named by SHA-256.
 """
 
 import base64
+import gzip
 import json
 import math
 import re
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from finch_agent.adapters.http import records
 from finch_agent.adapters.models.apis import APIS
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.adapters.models.records import Recorder
@@ -31,6 +35,9 @@ ORDER = "order.json"
 IGNORE = "# This folder holds a buyer's data. Delete this file only if you may commit that.\n*\n"
 TERMS = ("invocation_id", "mode", "offer_id", "quantity", "contract_test", "parameters")
 SLOT = ("slot_id", "asset_id", "media_types", "max_bytes", "kind")
+# A reply is compressed again for a replay, since an agent that uses urllib undoes that itself.
+CODINGS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
+SUFFIXES = {"json": "json", "html": "html", "xml": "xml", "text/": "txt"}
 
 
 class Times(NamedTuple):
@@ -43,13 +50,18 @@ class Times(NamedTuple):
 
 @dataclass(frozen=True)
 class Saved:
-    """One row of the journal. A model call has `request` and `reply` in place of a value."""
+    """One row of the journal. In place of a value, a model call has `request` and `reply`, and an HTTP
+    request has `record`."""
 
     row: Row
     request: Request | None = None
     reply: Reply | None = None
+    record: records.Record | None = None
 
     def value(self) -> bytes:
+        if record := self.record:
+            compress = CODINGS.get(record.header("content-encoding").lower(), bytes)
+            return records.dump(record._replace(body=record.body and compress(record.body)), {})
         if self.request and self.reply:
             return Recorder().dump(self.request, self.reply, failed=False)
         assert isinstance(self.row.value, bytes)
@@ -96,15 +108,27 @@ class Export:
         (self.folder / ORDER).write_bytes(_pretty({"format": FORMAT, **self.order, "saved": rows}))
 
     def _write_row(self, number: int, saved: Saved) -> Document:
-        row, suffix = saved.row, "bin"
-        if saved.request and saved.reply:
+        row, suffix, more = saved.row, "bin", {}
+        if record := saved.record:
+            data, media_type = record.body, record.header("content-type")
+            suffix = next((each for word, each in SUFFIXES.items() if word in media_type), suffix)
+            head = {name: value for name, value in record._asdict().items() if name != "body"}
+            more = {"reply": head | {"headers": [f"{name}: {value}" for name, value in record.headers]}}
+        elif saved.request and saved.reply:
             data, suffix = _pretty(_call_document(saved.request, saved.reply)), "json"
         elif (data := saved.value()) and row.encoding != "bytes":
             data, suffix = _pretty(json.loads(data)), "json"
         name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {row.name}")[:60].strip("-")
         if file := f"saved/{number:03}-{name}.{suffix}" if data else None:
             (self.folder / file).write_bytes(data)
-        return {"kind": row.kind, "name": row.name, "file": file, "key": row.key, "facts": row.facts()}
+        return {
+            "kind": row.kind,
+            "name": row.name,
+            "file": file,
+            "key": row.key,
+            "facts": row.facts(),
+            **more,
+        }
 
 
 def files_of(rows: Iterable[Row]) -> dict[str, str]:
@@ -153,6 +177,12 @@ def read_export(path: Path | str) -> Export:
 
 def _read_row(folder: Path, listed: Document) -> Saved:
     row = Row.read(listed["key"], listed["facts"])
+    if head := listed.get("reply"):
+        body = _inside(folder, listed["file"]).read_bytes() if listed["file"] else b""
+        headers = [
+            (name, value.strip()) for name, _, value in (each.partition(":") for each in head["headers"])
+        ]
+        return Saved(row, record=records.Record(**head | {"headers": headers, "body": body}))
     if not listed["file"]:
         return Saved(row)
     if (path := _inside(folder, listed["file"])).suffix != ".json":

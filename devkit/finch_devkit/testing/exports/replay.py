@@ -1,21 +1,26 @@
 """Today's agent, run on an exported order in this process.
 
-It must cost nothing unless it is told that it may. A model call that the export lacks, and a `once=True` step
-that it has no result for, stop the replay, even where a framework swallows exceptions. Any other step that
-has no result runs, or a mended agent could never get further than the order did.
+It must cost nothing unless it is told that it may. A model call or an effect that the export lacks stops the
+replay, even where a framework swallows exceptions. That goes for an effect that may repeat too: by now a PUT
+would overwrite newer data, and an idempotency key may have expired. Any other step or read that has no result
+runs, or a mended agent could never get further than the order did.
 
 No timer runs, since one would go off in a debugger. The clock is the order's own, and waits are skipped.
 """
 
 import json
 import shutil
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
+from zipfile import BadZipFile
 
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.adapters.models.records import nearest_difference
+from finch_agent.durable.archives import Archive
 from finch_agent.durable.call import Call
 from finch_agent.durable.divergence import Divergence
 from finch_agent.durable.outcomes import Ended, Outcome, Paused, Postponed, crashed
@@ -27,17 +32,29 @@ from finch_agent.redaction import Secrets, redacted
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.execute import run_task
 from finch_devkit.problem import Problem
+from finch_devkit.testing.exports.archives import copy_archive
 from finch_devkit.testing.exports.choosing import choose
 from finch_devkit.testing.exports.folder import Export, Saved, files_of, request_from
+from finch_devkit.testing.exports.likeness import as_on_lambda, claim_alike
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.model.stand_in import standing_in
-from finch_devkit.testing.replaying import Replaying
+from finch_devkit.testing.replaying import Replaying, is_aside, names_of
 from finch_devkit.testing.result import Result
 from finch_devkit.testing.tasks import Job
 
 MAX_IDLE_RUNS = 20  # waits are skipped, so more would only hammer whatever the agent is waiting for
 ALLOW = "Pass --live (in a test, live=True) to allow it."
-UNMETERED = " An order stores its model calls only if the agent has autosave=, budget= or prices=."
+UNMETERED = " The order has none. With autosave=False, only an agent that has budget= or prices= stores them."
+EFFECTS = {
+    Kind.HTTP: "send the request {!r}, which has no saved reply. That may change or pay for something. "
+    "If it only reads, name it in Agent(reads=[...]).",
+    Kind.MCP: "make the MCP call {!r}, which has no saved result. That may change or pay for something, "
+    "since its server does not mark it read-only.",
+}
+ONCE = (
+    "run the once=True {1} {0!r}, which has no saved result. "
+    "That may book or pay for something a second time."
+)
 
 # Told of each piece of work: whether it was saved, and its row.
 Trace = Callable[[bool, Row], None]
@@ -62,10 +79,11 @@ class Replay(Job):
     ) -> None:
         """`model` answers the calls that were not saved. `secrets` are those of the agent on this machine."""
         journal, self._spare = choose(export, again, live)
-        self._records = _Records(export, journal, live, trace)
+        hide = (secrets or Secrets()).for_screen
+        self._redact: Callable[[str], str] = lambda text: as_on_lambda(hide(text))
+        self._records = _Records(export, journal, live, trace, self._redact)
         super().__init__(agent, self._records, export.dispatch, {}, None)
         self._export, self._live, self._model = export, live, model
-        self._redact = (secrets or Secrets()).for_screen
         self._served, self._idle_runs = Counter[str](), 0
 
     def start(self) -> Result:
@@ -136,22 +154,29 @@ class _AnyPath(Divergence):
 class _Records(Replaying):
     """The export as a journal. It is never written to: what is new stays in memory."""
 
-    def __init__(self, export: Export, journal: list[Saved], live: bool, trace: Trace) -> None:
+    def __init__(
+        self, export: Export, journal: list[Saved], live: bool, trace: Trace, redact: Callable[[str], str]
+    ) -> None:
         super().__init__()
         self.started_at, self.time = export.clock.started_at, export.clock.now
         self._saved = {each.row.key: each for each in journal}
         # Each value is a key for `load`, as a large one is in a real journal.
         self.journal = {key: each.row._replace(value=key) for key, each in self._saved.items()}
         self.stopped: Stopped | None = None
-        self._export, self._live, self._trace = export, live, trace
+        self._export, self._live, self._trace, self._redact = export, live, trace, redact
         self._told: set[str] = set()
         self._spared = False
+        self._archives = {row.changes: row for row in self.journal.values() if row.changes}
+        self._numbers: dict[str, int] = {}  # of those that have been put back
+        self._changed_at = 0  # when this replay last stored an archive of its own
         for sha256 in files_of(self.journal.values()):
             if export.file(sha256).is_file():
                 self.kept[sha256] = export.file(sha256).read_bytes()
 
     def rows(self) -> list[Row]:
         rows = super().rows()
+        if self.run:
+            vars(self.run.ledger)["claim"] = partial(claim_alike, self.run.ledger, self._redact)
         if self.run and self._export.error_code != "replay_diverged":  # that order must fail as it did
             self.run.divergence = _AnyPath(self.run.ledger, self, self.run.write)
         return rows
@@ -163,15 +188,34 @@ class _Records(Replaying):
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
         self.tell_reached()
         if row.effect and row.state is State.STARTED and not self._live:
-            self.stop(
-                f"The agent would run the once=True {row.kind} {row.name!r}, which has no saved result. "
-                f"That may book or pay for something a second time.\n{ALLOW}"
-            )
+            what = EFFECTS.get(row.kind, ONCE).format(names_of(row)[-1], row.kind)
+            self.stop(f"The agent would {what}\n{ALLOW}")
+        self._changed_at = time.time_ns() if row.changes else self._changed_at
         Memory.save(self, row)  # without the pause that a test has after each step
         is_news = row.state is not State.STARTED and row.kind not in (Kind.DIVERGED, Kind.REPLY)
-        if is_news and not (self._spared and row.kind is Kind.MODEL):
+        if is_news and not (is_aside(row) or (self._spared and row.kind is Kind.MODEL)):
             self._told.add(row.key)
             self._trace(False, row)
+
+    def fetch(self, sha256: str, sink: Path) -> None:
+        """The engine puts no archive back over a newer one, so work that was done again must seem older."""
+        if sha256 not in self._archives:
+            return super().fetch(sha256, sink)
+        source, row = self._export.file(sha256), self._archives[sha256]
+        try:
+            with source.open("rb") as file:
+                number = Archive(file).number
+            if (
+                self._changed_at
+            ):  # a nanosecond for each millisecond, which keeps the export's own in their order
+                number = self._changed_at + number // 10**6 - int(self.started_at * 1000)
+            number = self._numbers.setdefault(sha256, number)
+            return copy_archive(source, sink, lambda index: index | {"number": number})
+        except (OSError, BadZipFile, LookupError, ValueError):
+            self.stop(
+                f"The export lacks the files that the {row.kind} {row.name!r} changed, since {source} is "
+                "missing or damaged. Export the order again, or pass --again with that name."
+            )
 
     def upload(self, slot: Slot, artifact: Artifact, tried_before: bool) -> None:
         if artifact.sha256 not in self.kept:

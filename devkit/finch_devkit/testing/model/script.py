@@ -31,7 +31,7 @@ QUIET = {
 }
 RAN_OUT = (
     "The scripted model has no reply left for request {count}. Add one with finch.model.says(...). "
-    "A task without autosave=True repeats each model call outside a step whenever it is replayed."
+    "A task with autosave=False repeats each model call outside a step whenever it is replayed."
 )
 
 Tools = list[tuple[str, Document]]
