@@ -186,8 +186,8 @@ def is_alone() -> bool:
     return threading.active_count() == 1 and not (loop and len(sys.modules["asyncio"].all_tasks(loop)) > 1)
 
 
-def hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
-    """Until the handler ends. The wrapper is given the original method first."""
+def hook(owner: type, name: str, wrapper: Callable[..., Any], by: str = "") -> None:
+    """Until the handler ends. The wrapper is given the original method first. `by` tells two apart."""
     original = getattr(owner, name)
 
     def hooked(*arguments: Any, **keywords: Any) -> Any:
@@ -197,7 +197,7 @@ def hook(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
         if getattr(owner, name) is hooked:  # or a tracing library has wrapped ours, and both stay
             setattr(owner, name, original)
 
-    if _unhooks.setdefault(name, restore) is restore:
+    if _unhooks.setdefault(name + by, restore) is restore:
         setattr(owner, name, hooked)
 
 
