@@ -132,8 +132,10 @@ def test_a_host_in_unsaved_is_asked_in_every_run(finch, shop):
     assert (rows_after(finch, lambda: httpx.post(shop.url), unsaved=[shop.url]), len(shop.heard)) == ([], 2)
 
 
-def test_a_post_to_a_path_named_token_may_be_a_purchase(finch, shop):
-    rows = rows_after(finch, lambda: httpx.post(f"{shop.url}/token"))
+@pytest.mark.parametrize("path", ["/token", "/tokens/buy"])
+def test_a_post_to_a_path_named_token_may_be_a_purchase(finch, shop, path):
+    shop.routes["/tokens/buy"] = lambda handler, _: handler.reply({"token": "ETH"})
+    rows = rows_after(finch, lambda: httpx.post(shop.url + path))
     assert ([row.effect for row in rows], len(shop.heard)) == ([True], 1)
 
 
@@ -144,9 +146,10 @@ def test_a_reply_that_turns_out_to_be_a_token_is_fetched_again(finch, shop, meth
     assert (len(row.value) < 200, len(shop.heard)) == (True, 2)
 
 
-def test_a_purchase_that_answers_with_a_token_is_neither_stored_nor_made_again(finch, agent, shop):
-    shop.routes["/accounts"] = lambda handler, _: handler.reply({"access_token": "new"})
-    agent.task(lambda task: [httpx.post(f"{shop.url}/accounts").text, task.ask("more", "More?").text])
+@pytest.mark.parametrize("path", ["/accounts", "/auth/register", "/token"])
+def test_a_purchase_that_answers_with_a_token_is_neither_stored_nor_made_again(finch, agent, shop, path):
+    shop.routes[path] = lambda handler, _: handler.reply({"access_token": "new"})
+    agent.task(lambda task: [httpx.post(shop.url + path).text, task.ask("more", "More?").text])
     assert (finch.task("Go").answer("No").error.code, len(shop.heard)) == ("step_in_doubt", 1)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from finch_agent.adapters.hooks import misfit
 from finch_agent.adapters.http import calls
+from finch_agent.adapters.http.incoming import Incoming
 from finch_agent.adapters.http.records import Record
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
@@ -89,7 +90,7 @@ async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
             await request.body.as_bytes()
         )  # a payload keeps what it cannot read again
 
-    async def attempt(replaced: dict[str, str]) -> calls.Incoming:
+    async def attempt(replaced: dict[str, str]) -> Incoming:
         request.headers.update(replaced)
         real = await handler(request)
 
@@ -97,7 +98,7 @@ async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
             real.release()
 
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in real.raw_headers]
-        return calls.Incoming(Record(real.status, real.reason or "", headers), real.content.iter_any(), close)
+        return Incoming(Record(real.status, real.reason or "", headers), real.content.iter_any(), close)
 
     incoming = await exchange.perform_async(attempt)
     response = _response(aiohttp, request.request_info, incoming.record._replace(body=b""))
@@ -105,7 +106,7 @@ async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
     return response
 
 
-def _feed(exchange: calls.Exchange, incoming: calls.Incoming, response: Any) -> None:
+def _feed(exchange: calls.Exchange, incoming: Incoming, response: Any) -> None:
     """A chunk is fetched when the reader has none left, so a stream is read no further than it is wanted."""
     content, chunks = response.content, exchange.chunks_async(incoming)
 

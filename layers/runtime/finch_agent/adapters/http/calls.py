@@ -8,18 +8,15 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 
 import json
 import re
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from http.client import responses
 from typing import Any, NoReturn
 
 from finch_agent.adapters.http import policy, records
 from finch_agent.adapters.http.identity import Request
+from finch_agent.adapters.http.incoming import Incoming, from_model
 from finch_agent.adapters.http.records import Record
-from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable import effects
@@ -27,11 +24,9 @@ from finch_agent.durable.branches import out_of_sight
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import raised
 from finch_agent.durable.codecs.values import MAX_STEP_BYTES
-from finch_agent.durable.outcomes import Failed, unwrapped
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
-from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, is_lost
-from finch_agent.errors import Busy
+from finch_agent.durable.symptoms import GATEWAY_GAVE_UP
 
 STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq|stream\+json|x-mixed-replace|eventstream|^audio/")
 NOT_CONNECTED = re.compile(
@@ -44,16 +39,6 @@ UNSTORED = {
 }
 
 _piecemeal = ContextVar("finch_piecemeal", default=False)
-
-
-@dataclass
-class Incoming:
-    """A reply whose body is still to be read. For an async client `rest` and `close` are async."""
-
-    record: Record  # with as much of the body as has been taken from `rest`
-    rest: Any = None
-    close: Callable[[], Any] | None = None
-    error: Exception | None = None
 
 
 @contextmanager
@@ -77,15 +62,9 @@ def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = Fa
     if not (model or watch.is_saving()):
         return None
     request = Request(method, url, headers)
-    is_saved = watch.is_saving() and not policy.is_unsaved(watch, request)
-    if is_saved and (error := sys.exception()):  # it comes from an `except` or a `finally`
-        run, is_delete = watch.run, request.method == "DELETE"
-        if isinstance(
-            run.stop, Failed
-        ):  # no replay will come to tidy up, but nothing in doubt is tried again
-            is_saved = not is_delete and run.stop.code in ("step_in_doubt", "replay_diverged")
-        elif is_delete and isinstance(unwrapped(error), Busy) and not run.ended:
-            raise error  # the replay will be handed what this would delete
+    is_saved = watch.is_saving() and not (
+        policy.is_unsaved(watch, request) or policy.tidies_up(watch, request)
+    )
     return Exchange(watch, request, is_saved, model) if is_saved or model else None
 
 
@@ -127,7 +106,7 @@ class Exchange(Codec):
             return self._taken(incoming, chunks)
 
         if call := self._model and self._model(self.request.headers, b"".join(self.request.body)):
-            return _from_model(call, send)
+            return from_model(call, send)
         is_call = self._is_saved and not policy.fetches_credentials(self.request)
         found = perform(self._run, self._call(work, False)) if is_call else None
         with out_of_sight():
@@ -195,7 +174,9 @@ class Exchange(Codec):
 
     def dump(self, result: Result) -> tuple[str, bytes]:
         record = result.value.record._replace(error=self._dump_error(result.value.error))
-        if self._encoding == records.WHOLE and records.has_credential(record, policy.signs_in(self.request)):
+        if self._encoding == records.WHOLE and records.has_credential(
+            record, policy.names_a_token(self.request)
+        ):
             self._encoding = records.CREDENTIAL
         if self._encoding in (records.TOO_LARGE, records.CREDENTIAL):
             record = Record(record.status, record.reason)
@@ -241,11 +222,8 @@ class Exchange(Codec):
     def _judge(self, incoming: Incoming, _: Row) -> Result:
         error, status = incoming.error, incoming.record.status
         fault = type(error).__name__ if error else f"HTTP {status}" if status >= 400 else ""
-        return Result(
-            incoming,
-            fault=fault,
-            lost=status in GATEWAY_GAVE_UP or bool(error and not NOT_CONNECTED.search(fault)),
-        )
+        is_lost = status in GATEWAY_GAVE_UP or bool(error and not NOT_CONNECTED.search(fault))
+        return Result(incoming, fault=fault, lost=is_lost)
 
     def _is_read_whole(self, head: Record) -> bool:
         length = head.header("content-length")
@@ -282,36 +260,11 @@ class Exchange(Codec):
 
     def _dump_error(self, error: Exception | None) -> str | None:
         """Its text may quote the path and the query, either of which may be a key."""
-        target = json.dumps(self.request.target)[1:-1]
-        text = error and raised.dump(error).decode()
-        return (
-            text.replace(target, "\0")
-            if text and len(target) > 8 and target == self.request.target
-            else text or None
-        )
+        if error is None:
+            return None
+        text, target = raised.dump(error).decode(), self.request.target
+        return text.replace(target, "\0") if len(target) > 8 and json.dumps(target)[1:-1] == target else text
 
     def _refuse(self, row: Row) -> NoReturn:
-        effects.refuse(
-            self._run,
-            row._replace(error=f"a reply that was not stored, since it was {UNSTORED[row.encoding]}"),
-        )
-
-
-def _from_model(call: Any, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
-    def attempt() -> Reply:
-        record, chunks, reply = Record(), list[bytes](), Reply()
-        try:
-            record = (incoming := send({})).record
-            with closing(incoming):  # type: ignore[type-var]
-                chunks.extend(incoming.rest)
-        except Exception as error:
-            if not is_lost(error) and not isinstance(error, OSError):
-                raise
-            reply = reply.broken_by(error, "Timeout" in type(error).__name__)
-        body = record._replace(body=b"".join(chunks)).decoded()
-        return reply._replace(status=record.status, headers=plain_headers(dict(record.headers)), body=body)
-
-    if (reply := call.perform(attempt)).lost:
-        raise reply.error or (TimeoutError if reply.lost == "timeout" else ConnectionResetError)(CUT_SHORT)
-    headers = [*reply.headers.items(), ("content-length", str(len(reply.body)))]
-    return Incoming(Record(reply.status, responses.get(reply.status, ""), headers, reply.body))
+        why = f"a reply that was not stored, since it was {UNSTORED[row.encoding]}"
+        effects.refuse(self._run, row._replace(error=why))

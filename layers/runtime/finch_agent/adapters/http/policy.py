@@ -7,6 +7,8 @@ from types import FrameType
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.options import read_addresses
 from finch_agent.adapters.watching import Watch
+from finch_agent.durable.outcomes import Failed, unwrapped
+from finch_agent.errors import Busy
 
 SEARCHES = read_addresses(
     [
@@ -32,7 +34,10 @@ VAULTS = re.compile(
     r"169\.254\.\d+\.\d+|metadata\.google\.internal|(?:secretmanager|iamcredentials|sts)\.googleapis\.com"
     r"|.*\.vault\.azure\.net"
 )
-SIGN_IN = re.compile(r"(?i)token|log[_-]?in|sign[_-]?in|auth(?!or)")
+TOKEN_PATH = re.compile(
+    r"(?i)/(?:(?:get|\w*access|refresh)?[_-]?token|log[_-]?in|sign[_-]?in|auth(?:enticate)?)(?:/internal)?/?$"
+)
+BUYS = re.compile(r"(?i)(?<!auth)(?<!auth2)/token/?$")  # a POST there may as well buy one
 SIGN_IN_FIELD = re.compile(r"(?i)(?:client|app|corp)_?secret|refresh_?token|assertion")
 TELEMETRY = re.compile(
     r"(?:[^/]*\.)?(?:posthog\.com|sentry\.io|datadoghq\.\w+|smith\.langchain\.com|agentops\.ai|segment\.io|scarf\.sh)/"
@@ -67,16 +72,32 @@ def is_unsaved(watch: Watch, request: Request) -> bool:
 
 
 def fetches_credentials(request: Request) -> bool:
-    """A path alone does not show that: a POST to /token may as well buy one."""
     names = {*request.fields, *(name for name, _ in request.query)}
     if "grant_type" in names or AWS_CREDENTIALS.match(" ".join(_aws_call(request))):
         return True
-    return signs_in(request) and ("oauth" in request.path or any(map(SIGN_IN_FIELD.fullmatch, names)))
+    return names_a_token(request) and ("oauth" in request.path or any(map(SIGN_IN_FIELD.fullmatch, names)))
 
 
 def signs_in(request: Request) -> bool:
     """If its reply has a token, it may be sent again for another."""
-    return bool(SIGN_IN.search("/".join(request.path.split("/")[-2:])))
+    is_basic = request.headers.get("authorization", "").startswith("Basic ")
+    return names_a_token(request) and (
+        is_basic or "password" in request.fields or not BUYS.search(request.path)
+    )
+
+
+def names_a_token(request: Request) -> bool:
+    return bool(TOKEN_PATH.search(request.path))
+
+
+def tidies_up(watch: Watch, request: Request) -> bool:
+    """Whether it comes from an `except` or a `finally` of an order that has failed, and so has no replay."""
+    run, error, is_delete = watch.run, sys.exception(), request.method == "DELETE"
+    if error and is_delete and isinstance(unwrapped(error), Busy) and not run.ended:
+        raise error  # the replay will be handed what this would delete
+    if not (error and isinstance(run.stop, Failed)):
+        return False
+    return is_delete or run.stop.code not in ("step_in_doubt", "replay_diverged")  # or it may be another try
 
 
 def is_read(watch: Watch, request: Request) -> bool:

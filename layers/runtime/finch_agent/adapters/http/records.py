@@ -79,19 +79,15 @@ def load(data: bytes, keys: Mapping[str, str]) -> Record:
 
 def has_credential(record: Record, is_sign_in: bool) -> bool:
     """In the fields of a JSON object, or of an object in it."""
-    with suppress(ValueError, RecursionError):
-        if len(record.body) <= SEARCHED_BYTES and isinstance(
-            top := json.loads(record.decoded(SEARCHED_BYTES)), dict
-        ):
-            inner = [each for each in top.values() if isinstance(each, dict)]
-            names = [
-                name
-                for each in (top, *inner)
-                for name, value in each.items()
-                if value and isinstance(value, str)
-            ]
-            return any(map((SIGN_IN_TOKEN if is_sign_in else TOKEN).fullmatch, names))
-    return False
+    try:
+        top = json.loads(record.decoded(SEARCHED_BYTES))
+    except (ValueError, RecursionError):
+        return False
+    objects = (
+        [each for each in (top, *top.values()) if isinstance(each, dict)] if isinstance(top, dict) else []
+    )
+    names = [name for each in objects for name, value in each.items() if value and isinstance(value, str)]
+    return any(TOKEN.fullmatch(name) or (is_sign_in and SIGN_IN_TOKEN.fullmatch(name)) for name in names)
 
 
 def _spellings(keys: Mapping[str, str]) -> dict[bytes, bytes]:

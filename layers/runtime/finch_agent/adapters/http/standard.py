@@ -14,7 +14,8 @@ from finch_agent.adapters.watching import current
 from finch_agent.durable.branches import out_of_sight
 
 if TYPE_CHECKING:
-    from finch_agent.adapters.http.calls import Exchange, Incoming
+    from finch_agent.adapters.http.calls import Exchange
+    from finch_agent.adapters.http.incoming import Incoming
 
 BLOCK_BYTES = 64 * 1024
 
@@ -110,7 +111,7 @@ class _Held:
 
 
 def arriving(response: Any, chunks: Iterator[bytes], close: Callable[[], None]) -> "Incoming":
-    from finch_agent.adapters.http.calls import Incoming
+    from finch_agent.adapters.http.incoming import Incoming
     from finch_agent.adapters.http.records import Record
 
     return Incoming(

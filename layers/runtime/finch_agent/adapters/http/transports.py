@@ -6,6 +6,7 @@ from typing import Any
 
 from finch_agent.adapters.http import calls
 from finch_agent.adapters.http.identity import Body
+from finch_agent.adapters.http.incoming import Incoming
 from finch_agent.adapters.http.records import Record
 from finch_agent.adapters.watching import saving
 from finch_agent.durable.branches import out_of_sight
@@ -44,9 +45,9 @@ class _Saving:
         for chunk in request.stream:
             exchange.request.body.write(chunk)
 
-        def attempt(replaced: dict[str, str]) -> calls.Incoming:
+        def attempt(replaced: dict[str, str]) -> Incoming:
             real = self._transport.handle_request(self._ready(request, exchange, replaced))
-            return calls.Incoming(_head(real), iter(real.stream), real.stream.close)
+            return Incoming(_head(real), iter(real.stream), real.stream.close)
 
         return self._response(exchange, exchange.perform(attempt))
 
@@ -57,9 +58,9 @@ class _Saving:
         async for chunk in request.stream:
             exchange.request.body.write(chunk)
 
-        async def attempt(replaced: dict[str, str]) -> calls.Incoming:
+        async def attempt(replaced: dict[str, str]) -> Incoming:
             real = await self._transport.handle_async_request(self._ready(request, exchange, replaced))
-            return calls.Incoming(_head(real), aiter(real.stream), real.stream.aclose)
+            return Incoming(_head(real), aiter(real.stream), real.stream.aclose)
 
         return self._response(exchange, await exchange.perform_async(attempt))
 
@@ -69,7 +70,7 @@ class _Saving:
             request.stream = self._sent(exchange.request.body)
         return request
 
-    def _response(self, exchange: calls.Exchange, incoming: calls.Incoming) -> Any:
+    def _response(self, exchange: calls.Exchange, incoming: Incoming) -> Any:
         record = incoming.record
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in record.headers]
         extensions = {"reason_phrase": record.reason.encode()}
@@ -90,7 +91,7 @@ class _Sent:
 
 
 class _Heard:
-    def __init__(self, exchange: calls.Exchange, incoming: calls.Incoming) -> None:
+    def __init__(self, exchange: calls.Exchange, incoming: Incoming) -> None:
         self._exchange, self._incoming = exchange, incoming
 
     def __iter__(self) -> Iterator[bytes]:

@@ -1,0 +1,43 @@
+"""A reply as a client's adapter hands it over, and gets it back."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import responses
+from typing import Any
+
+from finch_agent.adapters.http.records import Record
+from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
+from finch_agent.durable.symptoms import is_lost
+
+
+@dataclass
+class Incoming:
+    """A reply whose body is still to be read. For an async client `rest` and `close` are async."""
+
+    record: Record  # with as much of the body as has been taken from `rest`
+    rest: Any = None
+    close: Callable[[], Any] | None = None
+    error: Exception | None = None
+
+
+def from_model(call: Any, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
+    """Perform a model call through a client that has no adapter of its own for those."""
+
+    def attempt() -> Reply:
+        record, chunks, reply = Record(), list[bytes](), Reply()
+        try:
+            record = (incoming := send({})).record
+            with closing(incoming):  # type: ignore[type-var]
+                chunks.extend(incoming.rest)
+        except Exception as error:
+            if not is_lost(error) and not isinstance(error, OSError):
+                raise
+            reply = reply.broken_by(error, "Timeout" in type(error).__name__)
+        body = record._replace(body=b"".join(chunks)).decoded()
+        return reply._replace(status=record.status, headers=plain_headers(dict(record.headers)), body=body)
+
+    if (reply := call.perform(attempt)).lost:
+        raise reply.error or (TimeoutError if reply.lost == "timeout" else ConnectionResetError)(CUT_SHORT)
+    headers = [*reply.headers.items(), ("content-length", str(len(reply.body)))]
+    return Incoming(Record(reply.status, responses.get(reply.status, ""), headers, reply.body))
