@@ -31,7 +31,7 @@ class Context:
     """A buyer may be able to set this, so it must never unlock anything."""
     outputs: Outputs
     tmp: Path
-    """The working directory: an empty folder, wiped after this run. A replay starts with a new one."""
+    """The working directory: an empty folder, wiped after this run. A replay gets back its steps' files."""
 
     def __init__(self, dispatch: Dispatch, run: Run, tmp: str) -> None:
         self.text, self.data = dispatch.content.text, dispatch.content.data

@@ -31,7 +31,7 @@ class Task(Context):
 
     @property
     def started_at(self) -> datetime:
-        """When the order came, in UTC. It is the same in every replay, so this is the time for a prompt."""
+        """When the order came, in UTC."""
         return datetime.fromtimestamp(self._run.host.started_at, UTC)
 
     @overload
