@@ -22,8 +22,8 @@ async def perform_async(run: Run, driver: Driver, begun: Awaitable[Any] | None =
         while True:
             if begun is None:
                 with closing(driver.prepare(blocking=False)) as sleeps:
-                    for seconds in sleeps:
-                        await asyncio.sleep(seconds)
+                    for each in sleeps:
+                        await (asyncio.sleep(each) if isinstance(each, int | float) else each)
             if driver.is_over:
                 await _in_turn(run, driver)
                 return driver.outcome()

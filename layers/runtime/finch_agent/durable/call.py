@@ -1,6 +1,6 @@
 """One piece of work that crosses the process's edge, as an adapter describes it to the engine."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ class Result(NamedTuple):
     hopeless: bool = False  # another try would not help
     wait: float | None = None  # the seconds that a service asked for
     usage: Usage | None = None  # of all its tries so far
+    unfinished: bool = False  # it has had no effect so far, and the next try takes it further
 
 
 class Codec:
@@ -72,6 +73,8 @@ class Call:
     asks: Asked | None = None  # its result is the buyer's answer
 
     artifact: Artifact | None = None
+    reached: Callable[[Row], None] = lambda _: None  # it has claimed a row that was there already
+    ready: Callable[[], Awaitable[None]] | None = None  # before each try of an async call, and outside it
     admit: Callable[[Row], None] = lambda _: None  # before each try
     judge: Callable[[Any, Row], Result] = lambda value, _: Result(value)
     explain: Callable[[list[Row]], tuple[str, str, str] | None] = lambda _: None  # where, before, now

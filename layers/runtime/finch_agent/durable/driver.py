@@ -52,8 +52,8 @@ class Driver:
         self._result: Result | None = None  # of the last try, if this run made it
         self._edits: Any = None  # of the working folder
 
-    def prepare(self, blocking: bool) -> Generator[float, None, None]:
-        """Seconds to sleep, until the call is over or a try has begun."""
+    def prepare(self, blocking: bool) -> Generator[Any, None, None]:
+        """Seconds to sleep, or an async call's `ready` to await, until it is over or a try has begun."""
         run, call = self._run, self.call
         if call.saved and not self._claimed:
             yield from self._claim(blocking)
@@ -73,6 +73,8 @@ class Driver:
                 effects.refuse(run, self.row)
             elif move is Move.EXECUTE:
                 yield from self._hold(blocking)
+                if call.ready:
+                    yield call.ready()
                 if not call.asks:
                     return self._begin()
                 run.divergence.mark(call, ())
@@ -170,6 +172,7 @@ class Driver:
             if self._stored:
                 mention("a call is replayed", step=key)
                 run.reach(self.row, branch)
+                call.reached(self.row)
         if self.row.changes and run.changes:
             self._edits = (
                 None if self.row.finished else run.changes.begin(self.row)
@@ -275,7 +278,7 @@ class Driver:
                 encoding, value = ERROR, raised.dump(result.error)
         elif result.usage or (row.finished and self.call.saved):
             encoding, value = self.call.codec.dump(result)
-        if attempt and not (result.error and row.state is State.WAITING):
+        if attempt and not ((result.error or result.unfinished) and row.state is State.WAITING):
             finish = next(self._run.ledger.numbers) if attempt.loop and row.finished else 0
             files = tuple(attempt.files.values())
             row = row._replace(files=files, leaked=effects.leaked(attempt), finish=finish)

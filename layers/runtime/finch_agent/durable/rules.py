@@ -80,6 +80,8 @@ def settle(row: Row, call: Call, result: Result, now: float, seconds_left: float
 
 
 def _ending(call: Call, result: Result, tries: int, seconds_left: float) -> tuple[Ending, float | None]:
+    if result.unfinished:
+        return Ending.NOT_YET, None
     if result.error is None and not result.fault:
         not_yet = result.value is None and call.every is not None
         return (Ending.NOT_YET, call.every) if not_yet else (Ending.VALUE, call.lasts)
