@@ -6,6 +6,7 @@ import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 RLIMIT_LOCKS = 10
 LEAST_MARK = 2**62
@@ -20,6 +21,16 @@ def started() -> dict[int, str]:
             if not rest.startswith("Z") and mark_of(pid) in (mark, None):
                 names[pid] = name.partition("(")[2]
     return names
+
+
+def is_running(process: Any) -> bool:
+    """Of a Popen. Reaps nothing, since asyncio waits for its own."""
+    try:
+        is_seen = process.returncode is None and hasattr(os, "waitid")
+        ended = is_seen and os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return process.returncode is None and not ended
 
 
 def wearing(marks: set[int]) -> set[int]:

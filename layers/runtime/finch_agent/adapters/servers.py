@@ -1,7 +1,75 @@
-"""A server that the order has started is new in each run, so a replay must talk to it again."""
+"""A server that the order has started is new in each run, so a replay must talk to it again.
 
+Where the order has a process of its own, that is any server in the process or its programs. The fixture
+shares its process with the test, so there it is only what programs/starts.py saw the agent start.
+"""
+
+import os
+import re
+from contextlib import suppress
+
+from finch_agent import processes
+from finch_agent.adapters.programs import starts
 from finch_agent.adapters.watching import Watch
+
+LOOPBACK = re.compile(r"(?:.*\.)?localhost\.?|(?:::ffff:)?127(?:\.\d+){3}|0\.0\.0\.0|::1?")
+TABLES = ("/proc/net/tcp", "/proc/net/tcp6")
+LISTENING = "0A"
 
 
 def is_the_orders(watch: Watch, host: str, port: int) -> bool:
-    return False
+    if not LOOPBACK.fullmatch(host):
+        return False
+    if any(_port_of(each) == port for each in starts.sockets()):
+        return True
+    if not (started := starts.processes()) and not watch.run.is_last:
+        return False
+    if (listeners := _listeners(port)) is None:  # with no /proc, a program can only say so
+        return any(re.search(rf"\b{port}\b", str(each.args)) for each in started)
+    return watch.part(_Owners).are_ours(port, listeners, {each.pid for each in started})
+
+
+class _Owners:
+    def __init__(self, watch: Watch) -> None:
+        self._run, self._known = watch.run, dict[frozenset[str], bool]()
+
+    def are_ours(self, port: int, listeners: frozenset[str], started: set[int]) -> bool:
+        if listeners in self._known:
+            return self._known[listeners]
+        pids = set(processes.started()) if self._run.is_last else processes.with_descendants(started)
+        if not listeners:  # one of them may be starting up, unless an earlier run found a stranger there
+            return bool(pids) and bool(self._run.readings.at(f"port {port}", 0, lambda: True))
+        holders = pids | {os.getpid()} if self._run.is_last else pids
+        self._known[listeners] = is_ours = any(listeners & _descriptors(pid) for pid in holders)
+        if pids and not is_ours:
+            self._run.readings.at(f"port {port}", 0, lambda: False)
+        return is_ours
+
+
+def _port_of(bound: object) -> object:
+    with suppress(OSError):  # it is closed
+        address = bound.getsockname()  # type: ignore[attr-defined]
+        return isinstance(address, tuple) and address[1]
+    return None
+
+
+def _listeners(port: int) -> frozenset[str] | None:
+    """As a descriptor's link names them. Each table has those that listen first, and may be long."""
+    found, is_read = set(), False
+    for table in TABLES:
+        with suppress(OSError), open(table) as lines:  # noqa: PTH123
+            is_read = bool(next(lines, ""))
+            for fields in map(str.split, lines):
+                if fields[3] != LISTENING:
+                    break
+                if fields[1].endswith(f":{port:04X}"):
+                    found.add(f"socket:[{fields[9]}]")
+    return frozenset(found) if is_read else None
+
+
+def _descriptors(pid: int) -> set[str]:
+    found = set()
+    for name in processes.listed(folder := f"/proc/{pid}/fd"):
+        with suppress(OSError):
+            found.add(os.readlink(f"{folder}/{name}"))  # noqa: PTH115
+    return found
