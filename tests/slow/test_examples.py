@@ -62,6 +62,7 @@ def example(name, tmp_path, tmp_path_factory):
 
 def test_every_example_is_listed_and_is_a_whole_agent():
     names = {*NAMES, "three-offers"}  # which has no SDK, and is run by tests/listing
+    names.add("claude-document")  # test_claude.py runs it, since its program must inherit no variable
     assert {each.parent.name for each in ROOT.glob("examples/*/app.py")} == names
     for name in names:
         for file in ("requirements.in", "requirements.txt", "resources.yaml", "tests/test_app.py"):
