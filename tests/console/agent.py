@@ -5,6 +5,7 @@ import logging
 import os
 import time
 import traceback
+import urllib.request
 from pathlib import Path
 
 from finch_agent import Agent, Ask, Busy, Canceled, Fail
@@ -127,6 +128,10 @@ def work(task):
         return [
             task.step(f"weigh-{bird}", weigh, bird, retries=1) for bird in ("wren", "robin", "finch", "dodo")
         ]
+    if task.text.startswith("fetch"):
+        task.step("note", lambda: (task.tmp / "<img src=x>.md").write_text("Wren"))
+        urllib.request.urlopen(task.text.removeprefix("fetch ")).close()
+        return "Fetched."
     if task.text.startswith("gate"):
         task.step("gate", wait_at, task.text.removeprefix("gate "))
         task.sleep("rest", 1200)

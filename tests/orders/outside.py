@@ -1,12 +1,14 @@
-"""An agent that reaches the outside with no step: a shop, a token endpoint and AWS, all on SHOP_PORT."""
+"""An agent that reaches the outside with no step: a shop, a token endpoint, AWS and MCP servers."""
 
+import asyncio
 import gzip
 import os
 import random
 import subprocess
+import sys
 import urllib.request
 import uuid
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import requests
 
 from finch_agent import Agent
 
-agent = Agent()
+agent = Agent(mcp_rebuild={"basket": ["add"]})
 URL, KEY = f"http://127.0.0.1:{os.environ['SHOP_PORT']}", os.environ["SHOP_KEY"]
 WORDS = {"one": 1}
 RAN = []
@@ -91,6 +93,36 @@ def sign_in(task):
     return quoted
 
 
+@asynccontextmanager
+async def connected(transport):
+    from mcp import ClientSession
+
+    async with transport as streams, ClientSession(*streams[:2]) as session:
+        await session.initialize()
+
+        async def call(tool, **arguments):
+            return (await session.call_tool(tool, arguments)).content[0].text
+
+        yield call
+
+
+async def fill(task):
+    from mcp import StdioServerParameters, stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+
+    program = StdioServerParameters(command=sys.executable, args=os.environ["BASKET"].split())
+    local, remote = stdio_client(program, sys.__stderr__), streamable_http_client(f"{URL}/mcp")
+    async with connected(local) as basket, connected(remote) as till:
+        await basket("view")
+        await task.step("apple", basket, "add", item="apple")
+        await basket("add", item="pear")
+        paid = await till("pay", item=f"{'plum ' * 60}{KEY}")
+        await basket("pay")
+        return [paid[-8:]]  # more
+
+
 @agent.task
 def work(task):
+    if task.text == "fill":
+        return asyncio.run(fill(task))
     return buy(task) if task.text == "buy" else sign_in(task)

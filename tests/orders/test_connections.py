@@ -15,9 +15,9 @@ from finch_devkit.testing.loading import imported
 from tests.saving.shop import serving
 
 APP = """
-import asyncio, smtplib, socket, sqlite3, urllib.request
+import asyncio, http.client, smtplib, socket, sqlite3, urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 import httpx
 from finch_agent import Agent, saved
 
@@ -103,6 +103,8 @@ def test_what_is_saved_or_harmless_raises_no_alarm(warned):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(URL + path).close()
             async with httpx.AsyncClient(trust_env=False) as client:
                 await client.get(URL + path)
+        with closing(http.client.HTTPConnection(*ADDRESS)) as early:
+            early.connect()
         task.step("dial", dial)
         await task.step("in a thread", asyncio.to_thread, dial)
         saved(dial)()

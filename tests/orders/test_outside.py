@@ -13,20 +13,24 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+import httpx
 import pytest
 
+from finch_agent import Agent
 from finch_devkit.operate.local import read_dev_stack
+from finch_devkit.problem import Problem
 from finch_devkit.simulator import Finch
 from finch_devkit.testing.loading import imported
 from tests.console.page import Page
 from tests.console.running import Dev
+from tests.orders import basket
 from tests.orders.conftest import invoke
 from tests.saving.shop import serving
 from tests.stack.stand_in import eventually
 
 APP = Path(__file__).with_name("outside.py").read_text("utf-8")
 MENDED = APP.replace('{"one": 1}', '{"two": 2}')
-KEY, COOKIE, GRANT = "sk-shop-0123456789", "crumb-0123", "grant-0123"
+KEY, COOKIE, GRANT, SESSION = "sk-shop-0123456789", "crumb-0123", "grant-0123", "session-0123"
 ISSUED = {name: f"issued/{name}+0123=" for name in ("token", "session", "role", "role-token", "vault")}
 ROLE = f"""<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ASIA0123456789ABCDEF</AccessKeyId>
 <SecretAccessKey>{ISSUED["role"]}</SecretAccessKey><SessionToken>{ISSUED["role-token"]}</SessionToken>
@@ -52,6 +56,13 @@ def stock(shop):
         to.wfile.write(gzip.compress(f"data: {heard.headers['x-api-key']}\n\n".encode()))
         to.hang_up()
 
+    def till(to, heard):
+        if heard.headers.get("mcp-session-id") == "[secret]" or heard.method != "POST":
+            return to.reply({}, 404 if heard.method == "POST" else 405)
+        if "id" not in (message := json.loads(heard.body)):
+            return to.reply(b"", 202)
+        return to.reply(basket.answer("till", message, []), mcp_session_id=f"{SESSION}-{len(shop.heard)}")
+
     link = f"{shop.url}/link?sig={GRANT}"
     menu = f'{{"price":1.50,  "photo":"{link}","html":"<a href=\\"{link}\\">","key":"\\u0073{KEY[1:]}"}}'
     shop.routes |= {
@@ -64,10 +75,11 @@ def stock(shop):
         "/oauth/token": lambda to, _: to.reply({"access_token": ISSUED["token"]}),
         "/login": lambda to, _: to.reply({"token": ISSUED["session"]}),
         "/": aws,
+        "/mcp": till,
         "/quote": quoting(200),
         "/refuse": quoting(401),
         "/trickle": trickle,
-        "/broken": lambda to, _: to.hang_up(),
+        "/broken": lambda to, heard: to.wfile.write(f"Bad key in {heard.path}\r\n".encode()),
     }
 
 
@@ -77,7 +89,12 @@ def orders(tmp_path_factory):
     with (
         serving() as shop,
         contextlib.closing(
-            Dev(folder, APP, f"SHOP_PORT={shop.server_port}\nSHOP_KEY={KEY}\n", flags=["--replay"])
+            Dev(
+                folder,
+                APP,
+                f"SHOP_PORT={shop.server_port}\nSHOP_KEY={KEY}\nBASKET={basket.__file__} {folder}/log\n",
+                flags=["--replay"],
+            )
         ) as dev,
     ):
         stock(shop)
@@ -87,7 +104,7 @@ def orders(tmp_path_factory):
 
         ids = {}
         with Finch(dev.ready()) as finch:
-            for text, ending in (("buy", "failed"), ("sign in", "completed")):
+            for text, ending in (("buy", "failed"), ("sign in", "completed"), ("fill", "completed")):
                 task = finch.task(text)
                 if text == "sign in":
                     task.wait("input_required")
@@ -104,6 +121,9 @@ def replay(orders, tmp_path, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     time.tzset()
     (tmp_path / ".env").write_text("SHOP_KEY=another-key-0123\n")
+    monkeypatch.setenv(
+        "BASKET", f"{basket.__file__} {tmp_path}/log"
+    )  # so the server's command is another too
     monkeypatch.setenv("SHOP_PORT", str(orders.shop.server_port))
 
     def run(*options, app=MENDED, export=orders.folder / "buy"):
@@ -159,7 +179,7 @@ def test_each_request_is_shown_with_its_status_and_reply_and_each_step_with_its_
         ("POST 127.0.0.1", "/pay", 200, "done"),
     ]
     assert (shown["/menu"]["value"]["price"], shown["/menu"]["value"]["key"]) == (1.5, "[secret]")
-    assert shown["/news"]["reply"] == "data: open\n\ndata: busy\n\n" and "reply" not in shown["/photo"]
+    assert shown["/news"]["reply"] == "data: open\n\ndata: busy\n\n" and shown["/photo"]["bytes"] == 6
     assert set(shown["/long"]["reply"].split()) == {"[secret]", "…"}
     text = orders.run("tasks", "show", orders.ids["buy"]).stdout
     assert '/missing, status 404\n    | HTTP 404\n    | {"error": "No such page"}\n' in text
@@ -197,6 +217,22 @@ def test_a_request_that_may_change_something_is_sent_only_if_live(orders, replay
     assert f"would send the request '{method.upper()} 127.0.0.1/pay'" in stopped.stdout
     assert (stopped.exit_code, orders.shop.calls) == (1, [])
     assert (replay("--live", app=app).exit_code, orders.shop.calls) == (0, [f"{method.upper()} /pay"])
+
+
+def test_a_replay_that_is_stopped_sends_nothing_to_tidy_up(orders, finch):
+    finch.agent = Agent()
+
+    @finch.agent.task
+    def changed(task):
+        try:
+            task.step("book", str, once=True)
+        finally:
+            httpx.delete(f"{orders.shop.url}/booking", trust_env=False)
+
+    orders.shop.heard.clear()
+    with pytest.raises(Problem, match="once=True step 'book'"):
+        finch.replay(orders.folder / "buy")
+    assert orders.shop.calls == []
 
 
 def test_a_new_read_is_made_and_takes_no_other_reads_reply(orders, replay):
@@ -251,6 +287,44 @@ def test_no_credential_is_stored_logged_shown_or_exported_and_the_order_still_re
     assert orders.shop.calls == ["POST /oauth/token", "POST /login", "POST /", "POST /"]
 
 
+def test_each_mcp_call_is_shown_with_its_arguments_and_result(orders):
+    calls = [each for each in steps(orders, "fill") if each.get("method") == "tools/call"]
+    assert [
+        (each["name"], each["within"], each["params"]["arguments"], each["reply"]) for each in calls[:3]
+    ] == [
+        ("basket.view", [], {}, "The basket is empty."),
+        ("basket.add", ["step:apple"], {"item": "apple"}, "apple"),
+        ("basket.add", [], {"item": "pear"}, "apple pear"),
+    ]
+    text = orders.run("tasks", "show", orders.ids["fill"]).stdout
+    assert "| The basket is empty.\n" in text and "item='pear'\n    | apple pear\n" in text
+    assert "close" not in text and SESSION not in text and KEY not in json.dumps(calls)
+
+
+def test_a_replay_sends_an_mcp_server_only_reads_and_what_rebuilds_it(orders, replay, tmp_path):
+    def sent(more, *options):
+        (log := tmp_path / "log").write_text("")
+        result = replay(*options, app=APP.replace("]  # more", f", {more}]"), export=orders.folder / "fill")
+        assert not any(b"tools/call" in each.body for each in orders.shop.heard)
+        return result, log.read_text().split()
+
+    result, tools = sent("")
+    assert (reply_of(result), tools) == (
+        ["[secret]"],
+        [],
+    ) and "  saved  mcp       till.pay\n" in result.stdout
+    result, tools = sent("await basket('view')")
+    assert (reply_of(result)[1], tools) == ("apple pear", ["add", "add", "view"])
+    result, tools = sent("await basket('pay')")
+    assert "would make the MCP call 'basket.pay'" in result.stdout and "pay" not in tools
+    assert sent("await basket('pay')", "--live")[1] == ["add", "add", "pay"]
+
+
+def test_a_replay_cannot_join_or_end_the_buyers_session_with_an_mcp_server(orders):
+    assert any(SESSION in each.headers.get("mcp-session-id", "") for each in orders.heard)
+    assert SESSION.encode() not in files_in(orders.folder / "fill")
+
+
 def test_the_console_has_the_requests_and_files_and_counts_what_a_run_replayed(orders):
     with Page(orders.dev.ready().console_url) as page:
         page.start("task", "buy")
@@ -265,5 +339,20 @@ def test_the_console_has_the_requests_and_files_and_counts_what_a_run_replayed(o
         thread = page.start("task", "sign in")
         page.heard(thread, "question")
         page.say(thread, "No")
+        page.find("thread", id=thread, status="completed")
         resumes = eventually(lambda: [resume for each in page.items("order") for resume in each["resumes"]])
         assert resumes[0]["replayed"] == 18  # not the sign-in, which is sent again
+
+
+def test_until_stops_a_test_after_a_request(orders, finch):
+    finch.agent = Agent()
+
+    @finch.agent.task
+    def browse(task):
+        return [httpx.get(orders.shop.url + path, trust_env=False).status_code for path in ("/a", "/b", "/c")]
+
+    orders.shop.heard.clear()
+    assert (finch.task("Go", until="GET 127.0.0.1/b").status, orders.shop.calls) == (
+        "working",
+        ["GET /a", "GET /b"],
+    )

@@ -21,6 +21,7 @@ from tests.console.browser import chromium, expect
 from tests.console.page import APP, KEY, LISTING
 from tests.console.running import COMMAND, Dev
 from tests.long import long_except
+from tests.saving.shop import serving
 from tests.stack.stand_in import eventually
 from tests.tools import free_port
 
@@ -613,6 +614,19 @@ def test_a_step_shows_while_it_runs_and_a_cancel_stops_the_sleep_after_it(page, 
     open_pane(page, "Steps")
     expect(span(page, "rest").locator(".state")).to_have_text("interrupted")
     expect(page.locator("#steps .resume")).to_have_text("Run 2 to clean up · 1 replayed, not run again")
+
+
+@sized
+def test_a_requests_reply_and_a_steps_files_are_shown_as_text(page):
+    with serving() as shop:
+        shop.routes["/nests"] = lambda to, _: to.reply(SCRIPT.encode(), content_type="text/html")
+        order(page, f"fetch {shop.url}/nests")
+        expect(page.locator("#status")).to_have_text("completed")
+    open_pane(page, "Steps")
+    expect(page.locator("#steps .usage")).to_have_text(["1 file changed", "status 200"])
+    for name, parts in (("note", ["4", "<img src=x>.md (written)"]), ("GET 127.0.0.1", ["/nests", SCRIPT])):
+        span(page, name).locator("summary").click()
+        expect(span(page, name).locator("pre")).to_have_text(parts)
 
 
 @sized

@@ -111,7 +111,7 @@ class Spans:
     def _put_span(self, order: Order, step: Step) -> None:
         row = step.row
         id = self._ids.setdefault(row.key, f"span-{self._id}-{len(self._ids)}")
-        if not self._is_news(id, step):
+        if not self._is_news(id, (step, order.contents.rest(row))):
             return
         contents = order.contents.of(row)
         parts = [

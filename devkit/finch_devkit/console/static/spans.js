@@ -52,7 +52,7 @@ export function spanElement(span, open) {
       h(
         "span.result",
         {},
-        h("span.gist", {}, span.arguments && h("span.given", {}, `${span.arguments} → `), span.gist),
+        h("span.gist", {}, span.arguments && h("span.given", {}, `${span.arguments}${span.gist && " → "}`), span.gist),
         span.note && h("span.usage", {}, span.note),
       ),
   );

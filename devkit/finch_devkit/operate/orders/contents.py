@@ -36,6 +36,10 @@ class Contents:
         """A model call's, which may point into those of earlier calls."""
         return load_request(lambda each: self._load(self._calls[each].value), key)
 
+    def rest(self, row: Row) -> Row | None:
+        """A stream's whole reply is in a second row, which is written when it closes."""
+        return self._rests.get(row.key + records.REST) if row.encoding == records.STREAMED else None
+
     def of(self, row: Row) -> Document:
         """The fields that `Step.document` lacks."""
         return self._value(row) | ({"changes": self._changes(row.changes)} if row.changes else {})
@@ -49,8 +53,7 @@ class Contents:
     def _value(self, row: Row) -> Document:
         match row.kind:
             case Kind.HTTP if row.value:
-                whole = self._rests.get(row.key + records.REST) if row.encoding == records.STREAMED else None
-                return read_request(records.load(self._load((whole or row).value), {}), row.encoding)
+                return read_request(records.load(self._load((self.rest(row) or row).value), {}), row.encoding)
             case Kind.MCP if row.value and row.encoding == "json":
                 return read_mcp_call(json.loads(self._load(row.value)))
             case Kind.MODEL if row.value:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from finch_agent.adapters.http import records
 from finch_agent.adapters.http.records import Record
+from finch_agent.durable.codecs.values import MAX_STEP_BYTES
 from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
 
 SHOWN_BYTES = 64 * 1024
@@ -26,7 +27,7 @@ def read_request(record: Record, encoding: str) -> Document:
     except UnicodeDecodeError:
         text = body.decode(errors="replace") if record.header("content-type").startswith("text/") else "\0"
     if "\0" in text or (is_cut and not text):
-        return head | {"bytes": len(record.body)}
+        return head | {"bytes": len(record.decoded(MAX_STEP_BYTES))}
     with suppress(ValueError, RecursionError):
         if not is_cut and depth(value := json.loads(text)) <= MAX_DEPTH:
             json.dumps(value, allow_nan=False)

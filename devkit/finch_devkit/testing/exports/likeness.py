@@ -3,15 +3,18 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+from unittest.mock import patch
 from urllib.parse import unquote_plus
 
-from finch_agent.adapters.http.calls import Exchange
+from finch_agent.adapters.mcp.memory import Server
+from finch_agent.adapters.mcp.sessions import Session
 from finch_agent.durable.call import Call
 from finch_agent.durable.folder import PLACE, PREFIX
 from finch_agent.durable.ledger import Ledger
-from finch_agent.durable.row import Kind
+from finch_agent.durable.row import Kind, Row
 
 LAMBDA_TMP = "/tmp"
 WORKING_FOLDER = re.compile(rf"(?:/[\w.-]{{1,255}}){{1,16}}(?=/{PREFIX}[0-9a-f]{{16}})")
@@ -37,6 +40,18 @@ def lambdas_surroundings(zone: str = "UTC") -> Iterator[None]:
         time.tzset()
 
 
+def servers_alike(rows: Iterable[Row]) -> AbstractContextManager[object]:
+    """An MCP server is known by its name and its command or URL, which may be another on this machine."""
+    calls, own = [row for row in rows if row.server], vars(Session)["address"].func
+
+    def address(session: Session) -> str:
+        names = f"{session.name}.", f"{session.name} "
+        known = {Server.of(row).address for row in calls if row.name.startswith(names)}
+        return known.pop() if len(known) == 1 else own(session)
+
+    return patch.object(Session, "address", property(address)) if calls else nullcontext()
+
+
 def claim_alike(ledger: Ledger, redact: Callable[[str], str], call: Call, branch: str) -> str:
     """A request is known by a digest, which no longer fits once a secret is taken out of what it is made of.
 
@@ -54,7 +69,7 @@ def claim_alike(ledger: Ledger, redact: Callable[[str], str], call: Call, branch
 
 
 def _content(call: Call) -> str:
-    if not isinstance(call.codec, Exchange):
-        return call.arguments
-    request = call.codec.request
-    return unquote_plus(f"{request.url} {request.fields}")
+    exchange: Any = call.codec
+    if call.kind is Kind.MCP:
+        return str(exchange._request.params)
+    return unquote_plus(f"{exchange.request.url} {exchange.request.fields}")

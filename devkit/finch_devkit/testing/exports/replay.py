@@ -16,8 +16,10 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
+from unittest.mock import patch
 from zipfile import BadZipFile
 
+from finch_agent.adapters.http import policy
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.adapters.models.records import nearest_difference
 from finch_agent.durable.archives import Archive
@@ -35,7 +37,7 @@ from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.archives import copy_archive
 from finch_devkit.testing.exports.choosing import choose
 from finch_devkit.testing.exports.folder import Export, Saved, files_of, request_from
-from finch_devkit.testing.exports.likeness import as_on_lambda, claim_alike
+from finch_devkit.testing.exports.likeness import as_on_lambda, claim_alike, servers_alike
 from finch_devkit.testing.memory import Memory
 from finch_devkit.testing.model.stand_in import standing_in
 from finch_devkit.testing.replaying import Replaying, is_aside, names_of
@@ -97,7 +99,13 @@ class Replay(Job):
         __tracebackhide__ = True
         records, rows = self._records, len(self._records.journal)
         self._served.clear()
-        with standing_in(self._answer):
+        # A failed order may send requests to tidy up, unsaved. Here they would undo what the order did.
+        tidies_up = policy.tidies_up
+        with (
+            patch.object(policy, "tidies_up", lambda *given: tidies_up(*given) and self._live),
+            standing_in(self._answer),
+            servers_alike(each.row for each in self._export.saved),
+        ):
             outcome = run_task(self._agent, self._dispatch(), records)
         records.tell_reached()
         if records.stopped:
@@ -205,9 +213,7 @@ class _Records(Replaying):
         try:
             with source.open("rb") as file:
                 number = Archive(file).number
-            if (
-                self._changed_at
-            ):  # a nanosecond for each millisecond, which keeps the export's own in their order
+            if self._changed_at:  # a nanosecond for each millisecond keeps the export's in their order
                 number = self._changed_at + number // 10**6 - int(self.started_at * 1000)
             number = self._numbers.setdefault(sha256, number)
             return copy_archive(source, sink, lambda index: index | {"number": number})
