@@ -105,8 +105,8 @@ def causes(ending: BaseException) -> Iterator[BaseException]:
     found = leaves(ending)
     for cause in found:
         yield cause
-        if (earlier := cause.__cause__ or cause.__context__) and earlier not in found:
-            found += leaves(earlier)
+        if earlier := cause.__cause__ or cause.__context__:  # which may be a group that holds it
+            found += [each for each in leaves(earlier) if each not in found]
 
 
 def failed(error: BaseException) -> Failed:
