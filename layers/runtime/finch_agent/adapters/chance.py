@@ -69,3 +69,17 @@ def hook_uuid(module: Any) -> None:
             return os.urandom(size)
 
     module.os = Source()
+
+
+def hook_compiled_uuid(module: Any) -> None:
+    """These draw from no source of Python's. litellm makes up a tool call's missing ID with one."""
+    from uuid import UUID
+
+    real = module.uuid4
+
+    def draw() -> Any:
+        if found := Stopping.active and place(sys._getframe(1), "chance"):
+            return module.UUID(UUID(bytes=found[0].part(Chance).bytes(found[1], 16), version=4).hex)
+        return real()
+
+    swap(module, "uuid4", draw)
