@@ -8,6 +8,7 @@ from typing import Any
 from finch_agent.alarm import ran_out
 from finch_agent.durable.folder import own_folder
 from finch_agent.durable.handlers import call
+from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import (
     Asked,
     Completed,
@@ -35,6 +36,11 @@ from finch_agent.sdk.task import Task
 from finch_agent.sdk.turn import Turn
 
 MAX_ESCAPED_BYTES = 5 * MIB  # Lambda returns at most 6 MiB
+# A framework that holds a tool call for approval returns early, with no words or with an object of its own.
+APPROVALS = (
+    "If a framework has stopped for an approval, pass its question to the buyer: see docs/approvals.md."
+)
+HELD_CALLS = "DeferredToolRequests"  # or it raises an error that names this
 
 
 def run_turn(agent: Agent, dispatch: Dispatch, conversation: Conversation, host: Host) -> Outcome:
@@ -139,6 +145,8 @@ def _attempt(run: Run, work: Callable[[], Outcome]) -> Outcome:
     except BaseException as error:
         if ran_out(error):
             return TimedOut(error)
+        if any(isinstance(each, str) and HELD_CALLS in each for each in error.args):
+            _hinted(error)
         return stop_for(error) or crashed(error)
 
 
@@ -158,7 +166,8 @@ def _completion(context: Context, dispatch: Dispatch, result: Any) -> Completed:
             "output_rejected", f"This Offer needs {wanted} file(s), but the agent attached {len(artifacts)}."
         )
     if not parts and not artifacts:
-        raise Fail("output_rejected", "The agent gave no message and no file.")
+        warn(f"The handler returned nothing. {APPROVALS}")  # a test that fails shows this, and not a note
+        raise _hinted(Fail("output_rejected", "The agent gave no message and no file."))
     if not parts and dispatch.mode is not Mode.GENERATION:  # only a generation may lack a message
         parts = _parts(", ".join(artifact.filename for artifact in artifacts.values()))
     if not artifacts:
@@ -179,11 +188,14 @@ def _parts(result: Any) -> list[Document]:
     if result is None or (isinstance(result, str) and not result.strip()):
         return []
     if not isinstance(result, str | dict | list):
-        raise Misuse(f"A handler returns a str, a dict or a list, not {type(result).__name__}. Attach files.")
+        kind = type(result).__name__
+        raise _hinted(Misuse(f"A handler returns a str, a dict or a list, not {kind}. Attach files."))
     try:
         length = size(result)
     except (TypeError, ValueError, RecursionError) as error:
-        raise Misuse(f"The handler's result is not JSON ({error}). Return only JSON values.") from None
+        raise _hinted(
+            Misuse(f"The handler's result is not JSON ({error}). Return only JSON values.")
+        ) from None
     if length > MAX_RESULT_BYTES:
         raise Fail("output_rejected", f"The result has {length:,} bytes, but the limit is 2 MiB.")
     # Our ASCII reply is a string in Lambda's own JSON, where two bytes of Cyrillic have become seven.
@@ -194,3 +206,10 @@ def _parts(result: Any) -> list[Document]:
         if isinstance(result, str)
         else {"type": "json", "json": json.loads(encode(result))}
     ]
+
+
+def _hinted(error: BaseException) -> BaseException:
+    """A note is for the operator. The buyer does not see it."""
+    if APPROVALS not in getattr(error, "__notes__", ()):
+        error.add_note(APPROVALS)
+    return error
