@@ -14,6 +14,7 @@ ROWS = {
     "correct": "Tasks that ended correctly",
     "completed": "  completed",
     "failed": "  failed, as planned",
+    "in doubt": "  failed, after a kill in an effect",
     "canceled": "  canceled, as planned",
     "held": "    in a running step",
     "most at once": "Most tasks at once",
@@ -39,6 +40,13 @@ ROWS = {
     "steps": "Steps saved",
     "calls": "Model calls saved",
     "model replies": "Model calls paid for",
+    "requests": "HTTP requests saved",
+    "mcp": "MCP reads and purchases saved",
+    "http basket": "Baskets bought after a replay, over HTTP",
+    "stdio basket": "  on stdio",
+    "payments": "Payments taken",
+    "resent": "  sent again under their key",
+    "paid twice": "  taken twice",
     "retried": "Unsaved work that ran again after a kill",
     "run again": "Saved work that ran again",
 }
@@ -53,7 +61,7 @@ ROWS = {
 def main(tasks: int, at_once: int, seed: int, wire: str, minutes: int) -> None:
     """Buy many tasks on the local stack through duplicates, kills, cancels, outages and deploys.
 
-    Checks every ending, step, model call and file, and exits with 1 if any is wrong. It uses loopback only.
+    Checks every ending, call, payment and file, and exits with 1 if any is wrong. It uses loopback only.
     """
     click.echo(f"{tasks} tasks, {at_once} at a time, on {wire}, with seed {seed}.")
     started, soak = time.monotonic(), Soak(draw(tasks, seed), at_once, minutes * 60)

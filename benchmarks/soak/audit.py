@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
@@ -12,9 +13,15 @@ from finch_devkit.simulator import State
 
 @dataclass
 class Diary:
-    saved: dict[str, str] = field(default_factory=dict)  # the first saved token of each step or model call
+    saved: dict[str, str] = field(default_factory=dict)  # the first saved token of each piece of work
     ran_again: list[str] = field(default_factory=list)  # steps that ran or changed after they were saved
     retried: int = 0  # runs of a step whose earlier run was never seen saved
+    paid: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # each payment that a service took, and for what
+    unheard: set[str] = field(default_factory=set)  # effects that were begun, and whose result no run saw
+    resent: int = 0  # payments that were sent again under their key
+    runs: int = 0
     releases: set[str] = field(default_factory=set)
     in_place: set[str] = field(default_factory=set)  # waits that ended in the run that began them
     died: bool = False
@@ -22,28 +29,37 @@ class Diary:
 
     @classmethod
     def read(cls, text: str) -> Self:
-        diary, begun = cls(), set()
-        run, first_waited = 0, dict[str, int]()
+        diary, begun, heard = cls(), set(), set()
+        first_waited = dict[str, int]()
         for line in text.splitlines():
             match line.split():
-                case ["ran", step, _] if step in diary.saved:
+                case ["ran", step, _] | ["resent", step] if step in diary.saved:
                     diary.ran_again.append(step)
                 case ["ran", step, _]:
                     diary.retried += step in begun
                     begun.add(step)
                 case ["saved", step, token] if diary.saved.setdefault(step, token) != token:
                     diary.ran_again.append(step)
+                case ["resent", _]:
+                    diary.resent += 1
+                case ["paid", name, goods]:
+                    diary.paid.append((name, goods))
+                case ["sends", name]:
+                    diary.unheard.add(name)
+                case ["sent", name]:
+                    heard.add(name)
                 case ["entered", release]:
                     diary.releases.add(release)
-                    run += 1
+                    diary.runs += 1
                 case ["waits", name]:
-                    first_waited.setdefault(name, run)
-                case ["waited", name] if first_waited[name] == run:
+                    first_waited.setdefault(name, diary.runs)
+                case ["waited", name] if first_waited[name] == diary.runs:
                     diary.in_place.add(name)
                 case ["cleaned"]:
                     diary.cleaned = True
                 case ["died", _]:
                     diary.died = True
+        diary.unheard -= {*heard, *diary.saved}
         return diary
 
 
@@ -55,11 +71,22 @@ def answers_of(plan: Plan) -> list[str]:
     return [f"answer {n} of task {plan.number}" for n in range(plan.questions)]
 
 
+def is_in_doubt(ending: State) -> bool:
+    """That is right only after a kill in an effect that must not be sent again."""
+    return ending.error.get("code") == "step_in_doubt"
+
+
 def problems(plan: Plan, ending: State, diary: Diary, workers_killed: int) -> Iterator[str]:
     for step in diary.ran_again:
         yield f"{step} ran again after it was saved"
-    if diary.retried > (kills := workers_killed + diary.died):
-        yield f"work was repeated {diary.retried} times, but only {kills} runs were killed"
+    if (repeats := diary.retried + diary.resent) > (kills := workers_killed + diary.died):
+        yield f"work was repeated {repeats} times, but only {kills} runs were killed"
+    for name, times in Counter(name for name, _ in diary.paid).items():
+        if times > 1:
+            yield f"{name} was paid for {times} times"
+    is_cut_off = diary.died and plan.death.startswith("in-pay")
+    if is_in_doubt(ending) and diary.unheard and (workers_killed or is_cut_off):
+        return
     if plan.death and not diary.died:
         yield f"its agent was to be killed {plan.death}, and was not"
     if ending.status != plan.ending or ending.error.get("code", "planned") != "planned":
@@ -67,14 +94,22 @@ def problems(plan: Plan, ending: State, diary: Diary, workers_killed: int) -> It
     elif ending.status == "canceled" and not diary.cleaned:
         yield "its agent never heard of the cancel"
     elif ending.status == "completed":
-        yield from _result_problems(plan, ending, list(diary.saved.values()))
+        yield from _result_problems(plan, ending, diary)
 
 
-def _result_problems(plan: Plan, ending: State, tokens: list[str]) -> Iterator[str]:
-    wanted = {"tokens": tokens, "answers": answers_of(plan), "input": _sha256(source_of(plan))}
-    if ending.data != [wanted] or len(tokens) != plan.steps + plan.calls:
-        yield f"its result is {ending.data}, not {[wanted]} from {plan.steps} steps and {plan.calls} calls"
-    files = [random.Random(token).randbytes(size) for token, size in zip(tokens, plan.files, strict=False)]
+def _result_problems(plan: Plan, ending: State, diary: Diary) -> Iterator[str]:
+    steps = [diary.saved.get(f"step-{n}", "") for n in range(plan.steps)]
+    wanted = {
+        "tokens": list(diary.saved.values()),
+        "answers": answers_of(plan),
+        "input": _sha256(source_of(plan)),
+        "paid": dict(diary.paid),
+        "report": [line for n, token in enumerate(steps) for line in (f"before-step-{n}", token)],
+    }
+    pieces = plan.steps + plan.calls + sum(map(bool, plan.requests)) + (plan.steps + 1) * bool(plan.basket)
+    if ending.data != [wanted] or len(diary.saved) != pieces:
+        yield f"its result is {ending.data}, not {[wanted]} from {pieces} pieces of work"
+    files = [random.Random(token).randbytes(size) for token, size in zip(steps, plan.files, strict=False)]
     if [_sha256(file.read()) for file in ending.files] != list(map(_sha256, files)):
         yield "the files that Finch holds are not the ones that its saved steps give"
 

@@ -43,6 +43,8 @@ class Buyer:
 
     def _interrupt(self) -> None:
         while "holding" not in self.diary.read_text() and self._left() > 0:
+            if self.task.latest and self.task.latest.ended:  # a kill has left it in doubt
+                return
             time.sleep(0.5)
         self._insist(partial(self.task.cancel, key="cancel"))
 

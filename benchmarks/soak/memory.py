@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from finch_agent.durable.folder import PREFIX
+
 Sizes = dict[str, float]
 
 MOST_GROWTH_MB = 5
@@ -17,6 +19,8 @@ def largest(stack_folder: Path) -> Sizes:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):  # it has ended, or is none of the stack's
             home, *deeper = (process / "cwd").readlink().relative_to(stack_folder).parts
+            if home.startswith(PREFIX):  # an order's process, which ends with its run
+                continue
             kind = home.partition("-")[0] + ("'s agent" if deeper else "")
             (kilobytes,) = re.findall(r"RssAnon:\s+(\d+)", (process / "status").read_text())
             sizes[kind] = max(sizes.get(kind, 0), int(kilobytes) * 1024 / 1e6)

@@ -7,6 +7,7 @@ SIZES = (1, 5_000, 300_000)
 TOO_BIG_FOR_AN_ITEM = 20_000
 # No process is ended after this share of the tasks, so that a leak has time to show.
 ROUGH_SHARE = 0.6
+AT_A_REQUEST = ("in", "in", "after")  # a death with its reply unsaved tells the most
 WAIT_SECONDS = 4  # the stack's limit on a wait in place. Some sleeps and some buyers take longer
 
 
@@ -18,11 +19,13 @@ class Plan:
     steps: int
     calls: int  # to the model, one after each of the first steps
     model_errors: tuple[str, ...]  # what the model does with the first tries
+    requests: tuple[str, ...]  # to the shop, after each step: "read", "pay", "keyed" or none
+    basket: str  # the transport of the MCP server that it buys from, if any
     padding: int
     questions: int
     thinks: int  # seconds, before the buyer acts on each question
     sleep: int  # seconds, after the first step
-    files: tuple[int, ...]
+    files: tuple[int, ...]  # the size of what each of the first steps writes
     death: str  # the place in the agent at which its process is killed, once
     holds: bool  # it is canceled in a running step, and not at its question
     duplicates: int
@@ -42,8 +45,13 @@ def _plan(number: int, dice: random.Random, rough: bool) -> Plan:
     calls = dice.randint(1, steps)
     holds = ending == "canceled" and rough and dice.random() < 0.5
     files = tuple(dice.choices(SIZES, k=dice.randint(mode == "generation", 2)))
+    requests = tuple(dice.choices(["", "read", "pay", "keyed"], k=steps))
+    # Few are on stdio, since each of their runs starts a server, which takes as long as a whole task.
+    basket = dice.choices(["", "http", "stdio"], [15, 4, 1])[0]
     places = [f"{side}-step-{n}" for n in range(steps) for side in ("in", "after")]
     places += [f"after-call-{n}" for n in range(calls)]
+    places += [f"{side}-{how}-{n}" for n, how in enumerate(requests) if how for side in AT_A_REQUEST]
+    places += [*(f"after-add-{n}" for n in range(steps)), "after-buy"] * bool(basket) * 2
     places += [*(f"after-file-{n}" for n in range(len(files))), "before-ending"]
     if ending == "canceled":  # after its first step and its first call
         places = [*places[:2], "after-call-0"]
@@ -56,6 +64,8 @@ def _plan(number: int, dice: random.Random, rough: bool) -> Plan:
         model_errors=tuple(
             dice.choices(["429", "500", "stop half way", "hang up"], k=dice.choice([0, 0, 1, 2]))
         ),
+        requests=requests,
+        basket=basket,
         padding=dice.choice([0, 0, TOO_BIG_FOR_AN_ITEM]),
         questions=0 if mode == "generation" else dice.randint(ending == "canceled", 2),
         thinks=dice.choice([0, 0, 0, WAIT_SECONDS + 1]),

@@ -17,6 +17,7 @@ from benchmarks.soak import audit, memory
 from benchmarks.soak.buyer import Buyer
 from benchmarks.soak.model import Model
 from benchmarks.soak.plans import ROUGH_SHARE, WAIT_SECONDS, Plan
+from benchmarks.soak.services import Shop, serving_baskets
 from benchmarks.soak.troubles import Troubles
 from finch_agent.events import Event
 from finch_devkit.simulator import Exchange, Finch, Violation
@@ -28,6 +29,7 @@ SETTLED_SHARE = 0.7  # of the tasks, after which memory must stay level
 # A run that is long enough to judge memory must have met each of these, or it proves too little.
 FAULTS = ["duplicates", "agents killed", "workers killed", "canceled", "held", "model errors", "deploys"]
 FAULTS += ["import", "dynamodb", "s3", "states", "lambda", "files", "callback refused", "in place", "paused"]
+FAULTS += ["resent", "in doubt", "http basket", "stdio basket"]
 
 
 class Soak:
@@ -89,6 +91,8 @@ class Soak:
         relay = running.enter_context(closing(web.Server(0)))
         relay.serve(self._troubles.relay)
         variables = model.variables | {"SOAK_FOLDER": str(folder), "FINCH_LOCAL_AWS_ENDPOINT": relay.url}
+        variables["SOAK_SHOP"] = running.enter_context(closing(Shop(folder))).url
+        variables["SOAK_BASKET"] = running.enter_context(serving_baskets(folder))
         stack = LocalStack(
             agent,
             wire,
@@ -155,14 +159,20 @@ class Soak:
         self.counts.update(
             {
                 "correct": not problems,
-                task.latest.status: 1,
+                "in doubt" if audit.is_in_doubt(task.latest) else task.latest.status: 1,
                 "files checked": len(task.latest.files),
-                "held": plan.holds,
+                "held": plan.holds and task.latest.status == "canceled",
                 "in place": len(diary.in_place),
                 "agents killed": diary.died,
                 "across releases": len(diary.releases) > 1,
                 "steps": sum(name.startswith("step") for name in diary.saved),
                 "calls": sum(name.startswith("call") for name in diary.saved),
+                "requests": sum(name.startswith(("read", "pay", "keyed")) for name in diary.saved),
+                "mcp": sum(name.startswith(("look", "buy")) for name in diary.saved),
+                "payments": len(diary.paid),
+                "paid twice": len(diary.paid) - len(dict(diary.paid)),
+                "resent": diary.resent,
+                f"{plan.basket} basket": "buy" in diary.saved and diary.runs > 1,
                 "retried": diary.retried,
                 "run again": len(diary.ran_again),
             }

@@ -1,6 +1,7 @@
 """A small run of benchmarks/soak, and proof that its audit can fail."""
 
 import dataclasses
+import hashlib
 import re
 import subprocess
 import sys
@@ -8,13 +9,14 @@ import sys
 import pytest
 
 from benchmarks.soak import memory
-from benchmarks.soak.audit import Diary, problems
+from benchmarks.soak.audit import Diary, problems, source_of
 from benchmarks.soak.plans import draw
 from finch_devkit.simulator import State
 from tests.stack.stand_in import ROOT
 
 FAILING = dataclasses.replace(draw(1, seed=1)[0], ending="failed", death="")
 AS_PLANNED = State({"status": "failed", "error": {"code": "planned"}})
+IN_DOUBT = State({"status": "failed", "error": {"code": "step_in_doubt"}})
 TASKS = 40  # with 16, about one seed in a hundred leaves a fault in MET out of its plans
 MET = (
     "Duplicate dispatches",
@@ -26,6 +28,9 @@ MET = (
     "Waits that ended in place",
     "Waits that paused their task",
     "Files whose hash was checked",
+    "HTTP requests saved",
+    "MCP reads and purchases saved",
+    "Payments taken",
 )
 
 
@@ -50,6 +55,14 @@ def test_a_small_soak_meets_its_faults_and_every_task_ends_correctly(seed):
         ("ran a 1,ran a 2,saved a 2", 0, AS_PLANNED, ["work was repeated"]),
         ("", 0, State({"status": "failed", "error": {"code": "agent_crashed"}}), ["it was to end as"]),
         ("", 0, State({"status": "expired"}), ["it was to end as"]),
+        ("ran a 1,paid a x,resent a,saved a 1", 1, AS_PLANNED, []),
+        ("ran a 1,paid a x,resent a,saved a 1", 0, AS_PLANNED, ["work was repeated"]),
+        ("ran a 1,paid a x,saved a 1,resent a", 1, AS_PLANNED, ["a ran again"]),
+        ("ran a 1,paid a x,ran a 2,paid a x,saved a 2", 1, AS_PLANNED, ["a was paid for 2 times"]),
+        ("sends a,ran a 1,paid a x", 1, IN_DOUBT, []),
+        ("sends a,ran a 1,paid a x", 0, IN_DOUBT, ["it was to end as"]),
+        ("sends a,ran a 1,paid a x,saved a 1,sends a", 1, IN_DOUBT, ["it was to end as"]),
+        ("sends a,sent a,sends a", 1, IN_DOUBT, ["it was to end as"]),
     ],
 )
 def test_the_audit_allows_a_second_run_only_of_work_that_a_kill_left_unsaved(
@@ -68,6 +81,20 @@ def test_the_audit_finds_a_wrong_result_and_a_missing_file():
     plan = dataclasses.replace(FAILING, ending="completed", files=(1,))
     result, files = problems(plan, State({"status": "completed"}), Diary.read("saved a 1"), 0)
     assert result.startswith("its result is") and files.startswith("the files")
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"paid": {"pay-0": "another ID"}}, {"report": ["before-step-0"]}], ids=str
+)
+def test_the_audit_finds_a_payment_or_a_report_that_is_not_the_one_made(change):
+    plan = dataclasses.replace(
+        FAILING, ending="completed", steps=1, calls=0, requests=("pay",), basket="", questions=0, files=()
+    )
+    diary = Diary.read("saved step-0 1\npaid pay-0 ID\nsaved pay-0 2")
+    result = {"tokens": ["1", "2"], "answers": [], "input": hashlib.sha256(source_of(plan)).hexdigest()}
+    result |= {"paid": {"pay-0": "ID"}, "report": ["before-step-0", "1"]} | change
+    ending = State({"status": "completed", "message": {"content": [{"type": "json", "json": result}]}})
+    assert len(list(problems(plan, ending, diary, 0))) == len(change)
 
 
 def test_the_audit_finds_a_cancel_with_no_clean_up():

@@ -5,19 +5,23 @@ import os
 import random
 import signal
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import boto3
+import clients  # type: ignore[import-not-found]
 import release  # each deploy of the soak's rewrites it
 from botocore.config import Config
 
 from finch_agent import Agent, Canceled, Fail, Task, saved
 
 MODEL = "amazon.nova-2-lite-v1:0"
-agent = Agent(prices={MODEL: (1, 5)})
+REPORT = Path("report.txt")
+agent = Agent(prices={MODEL: (1, 5)}, mcp_rebuild={"basket": ["add"]})
 bedrock = boto3.client("bedrock-runtime", config=Config(retries={"total_max_attempts": 1}))
 
 
@@ -26,19 +30,34 @@ class Job:
         self._task, self._plan = task, task.data[0]
         self._diary = Path(os.environ["SOAK_FOLDER"], task.invocation_id)
         self._messages: list[Any] = []
+        self._paid: dict[str, str] = {}  # what it believes that it has paid for
+        self._shop = clients.shop(on_reply=lambda name: self._pass(f"in-{name}"))
 
     def note(self, *words: str) -> None:
         with self._diary.open("a") as diary:
             diary.write(" ".join(words) + "\n")
 
-    def perform(self) -> dict[str, Any]:
+    def perform(self, stack: ExitStack) -> dict[str, Any]:
         task, plan = self._task, self._plan
-        tokens, answers = [], []
+        tokens, answers, items = [], [], []
+        stack.enter_context(self._shop)
+        basket = stack.enter_context(clients.basket(plan["basket"])) if plan["basket"] else None
         for n in range(plan["steps"]):
             task.progress(f"Step {n}", percent=100 * n // plan["steps"])
-            tokens.append(self._step(f"step-{n}"))
+            _report(f"before-step-{n}")
+            tokens.append(self._step(n))
             if n < plan["calls"]:
                 tokens.append(self._call(f"call-{n}"))
+            if request := plan["requests"][n]:
+                tokens.append(self._request(request, f"{request}-{n}"))
+            if basket:
+                tokens.append(
+                    self._saved(name := f"look-{n}", basket("look", task=task.invocation_id, name=name))
+                )
+                self.note("sends", name := f"add-{n}")
+                items.append(basket("add", item=uuid.uuid4().hex))
+                self.note("sent", name)
+                self._pass(f"after-{name}")
             if n == 0 and plan["sleep"]:
                 with self._waiting("sleep"):
                     task.sleep("rest", plan["sleep"])
@@ -47,23 +66,31 @@ class Job:
             if n < plan["questions"]:
                 with self._waiting(f"question-{n}"):
                     answers.append(task.ask(f"question-{n}", "Which word?").text)
-        for n, size in enumerate(plan["files"]):
-            task.attach(f"file-{n}.bin", random.Random(tokens[n]).randbytes(size), "application/octet-stream")
+        if basket:
+            self._paid["buy"] = "+".join(items)
+            self.note("sends", "buy")
+            tokens.append(self._saved("buy", basket("buy", task=task.invocation_id, name="buy")))
+        for n in range(len(plan["files"])):
+            task.attach(name := f"file-{n}.bin", Path(name).read_bytes(), "application/octet-stream")
             self._pass(f"after-file-{n}")
         self._pass("before-ending")
         if plan["ending"] == "failed":
             raise Fail("planned", "The plan says so.")
         source = hashlib.sha256(task.files[0].read()).hexdigest()
-        return {"tokens": tokens, "answers": answers, "input": source}
+        report = REPORT.read_text().split()
+        return {"tokens": tokens, "answers": answers, "input": source, "paid": self._paid, "report": report}
 
-    def _step(self, name: str) -> str:
+    def _step(self, n: int) -> str:
         def work(name: str) -> list[str]:
             token = os.urandom(8).hex()  # New each time, so that a second run cannot pass for the first.
             self.note("ran", name, token)
+            _report(token)
+            for size in self._plan["files"][n : n + 1]:
+                Path(f"file-{n}.bin").write_bytes(random.Random(token).randbytes(size))
             self._pass(f"in-{name}")
             return [token, "." * self._plan["padding"]]
 
-        as_tool = name == "step-1"
+        name, as_tool = f"step-{n}", n == 1
         return self._saved(name, (saved(work)(name) if as_tool else self._task.step(name, work, name))[0])
 
     def _call(self, name: str) -> str:
@@ -71,6 +98,17 @@ class Job:
         self._messages.append({"role": "user", "content": [{"text": f"{self._task.invocation_id} {name}"}]})
         self._messages.append(bedrock.converse(modelId=MODEL, messages=self._messages)["output"]["message"])
         return self._saved(name, self._messages[-1]["content"][0]["text"])
+
+    def _request(self, how: str, name: str) -> str:
+        """The shop notes that it ran. A key is new in every run, as a client makes one up."""
+        query = {"task": self._task.invocation_id, "name": name}
+        if how == "read":
+            return self._saved(name, self._shop.get("/price", params=query).raise_for_status().text)
+        goods = self._paid[name] = f"{uuid.uuid4()}@{datetime.now(UTC).isoformat()}"
+        if not (headers := {"Idempotency-Key": os.urandom(8).hex()} if how == "keyed" else {}):
+            self.note("sends", name)
+        reply = self._shop.post("/pay", params=query, content=goods, headers=headers)
+        return self._saved(name, reply.raise_for_status().text)
 
     @contextmanager
     def _waiting(self, name: str) -> Iterator[None]:
@@ -93,13 +131,19 @@ class Job:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-@agent.task(autosave=True, budget=1)
-@agent.generation(autosave=True, budget=1)
+def _report(line: str) -> None:
+    with REPORT.open("a") as report:
+        report.write(f"{line}\n")
+
+
+@agent.task(budget=1)
+@agent.generation(budget=1)
 def work(task: Task) -> dict[str, Any]:
     job = Job(task)
     job.note("entered", str(release.NUMBER))
     try:
-        return job.perform()
+        with ExitStack() as stack:
+            return job.perform(stack)
     except Canceled:
         job.note("cleaned")
         raise
