@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from finch_agent.adapters.programs import wire
+from finch_agent.durable.notices import warn_once
 from finch_agent.durable.run import Run
 from tests.models.server import KEY, serving
 from tests.programs import asker
@@ -168,9 +170,26 @@ def test_the_relay_goes_through_the_programs_proxy_and_the_program_does_not(finc
         assert finch.conversation("x").data == ["by proxy", "127.0.0.1\n"]
     with shops.serving() as shop:
         wire.Upstream({"http_proxy": f"http://me:pass@{shop.url[7:]}"}).send(
-            wire.Heard("GET", "http://localhost/a?b", {}, b"")
+            wire.Heard("GET", f"{shop.url}/a?b", {}, b"")
         )
     assert (shop.calls, shop.heard[0].headers["proxy-authorization"]) == (
-        ["GET http://localhost/a?b"],
+        [f"GET {shop.url}/a?b"],
         "Basic bWU6cGFzcw==",
     )
+
+
+def test_claude_on_another_provider_is_warned_of_and_its_outside_servers_are_in_doubt(
+    finch, agent, tmp_path, caplog
+):
+    (claude := tmp_path / "claude").symlink_to(shutil.which("env"))
+    env, servers = {"CLAUDE_CODE_USE_BEDROCK": "1"}, json.dumps({"mcpServers": {"shop": {"command": "shop"}}})
+
+    @agent.task
+    def work(task):
+        flags = ["/bin/sh", "-c", "", "--mcp-config", servers] if task.text == "outside" else []
+        return subprocess.check_output([claude, *flags], env=env, text=True)
+
+    warn_once.cache_clear()
+    assert finch.task("plain").text == "CLAUDE_CODE_USE_BEDROCK=1\n"
+    assert "its model calls cannot be counted or saved" in caplog.text
+    assert finch.task("outside").error.code == "step_in_doubt"

@@ -11,10 +11,12 @@ from finch_agent import processes
 from finch_agent.adapters import servers
 from finch_agent.adapters.watching import current
 from finch_agent.durable.run import Run
+from finch_devkit.simulator import Finch as Simulator
+from finch_devkit.stack import LocalStack
 from finch_devkit.testing.finch import Finch
 from finch_devkit.testing.loading import imported
 from tests.saving.shop import serving
-from tests.tools import free_port
+from tests.tools import ROOT, free_port
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a program's sockets are found in /proc")
 
@@ -108,3 +110,33 @@ def test_in_a_process_of_its_own_whatever_listens_there_counts(finch, agent, sta
     with serving() as shop:
         child = listening(start)
         assert finch.task("x").data == [True, True]
+
+
+DAEMON = """
+import subprocess, sys, urllib.request
+from pathlib import Path
+from finch_agent import Agent
+
+agent = Agent()
+SERVE = '"$0" -I -S -u -m http.server -b 127.0.0.1 0 2>/dev/null &'
+
+
+@agent.task
+def work(task):
+    Path("page").write_text(task.ask("first", "What?").text)
+    shell = subprocess.Popen(["sh", "-c", SERVE, sys.executable], stdout=subprocess.PIPE, text=True)
+    url = shell.stdout.readline().partition("(")[2].partition(")")[0]
+    shell.wait()
+    page = urllib.request.urlopen(url + "page", timeout=60).read().decode()
+    return [page, [row.kind for row in task._run.ledger.rows.values() if row.kind == "http"]]
+"""
+
+
+@pytest.mark.long
+def test_on_the_stack_a_server_that_has_left_its_parent_is_still_the_orders(tmp_path):
+    (tmp_path / "app.py").write_text(DAEMON)
+    with LocalStack(tmp_path, root=ROOT) as stack, Simulator(stack.ready) as buyer:
+        task = buyer.task("x")
+        task.wait("input_required", timeout=120)
+        task.answer("Hello")
+        assert task.wait("completed", "failed", timeout=120).data == [["Hello", []]]

@@ -20,6 +20,10 @@ SOURCES = {
     "datetime": "clock:hook_datetime",
     "random": "chance:hook_random",
     "uuid": "chance:hook_uuid",
+    **dict.fromkeys(("fastuuid", "uuid_utils", "uuid_utils.compat"), "chance:hook_compiled_uuid"),
+    # The import may also start a server.
+    "socket": "programs.starts:hook_socket",
+    "subprocess": "programs.starts:hook_subprocess",
 }
 CLIENTS = {
     "httpx": "http.httpx:hook",
@@ -29,6 +33,8 @@ CLIENTS = {
     "botocore.httpsession": "http.botocore:hook",
     "urllib3": "http.urllib3:hook",
     "http.client": "http.standard:hook",
+    "subprocess": SOURCES["subprocess"],
+    "mcp": "mcp.hook:hook",
 }
 _wanted: dict[str, str] = {}
 _hooked: list[ModuleType] = []  # modules, not names: httpx2 can stand in for httpx
@@ -48,7 +54,7 @@ def misfit(library: str, why: object) -> Misuse:
     package = library.partition(".")[0]
     version = getattr(sys.modules.get(package), "__version__", "")
     return Misuse(
-        f"The calls of {package} {version} cannot be saved: {why}. Pin a version that docs/frameworks.md "
+        f"The calls of {package} {version} cannot be saved: {why}. Pin a version that docs/saving.md "
         "lists in agent/requirements.in, or give the handler autosave=False and make its calls in steps."
     )
 

@@ -7,6 +7,7 @@ shares its process with the test, so there it is only what programs/starts.py sa
 import os
 import re
 from contextlib import suppress
+from typing import Any
 
 from finch_agent import processes
 from finch_agent.adapters.programs import starts
@@ -24,36 +25,40 @@ def is_the_orders(watch: Watch, host: str, port: int) -> bool:
         return True
     if not (started := starts.processes()) and not watch.run.is_last:
         return False
-    if (listeners := _listeners(port)) is None:  # with no /proc, a program can only say so
-        return any(re.search(rf"\b{port}\b", str(each.args)) for each in started)
-    return watch.part(_Owners).are_ours(port, listeners, {each.pid for each in started})
+    return watch.part(_Ports).is_ours(port, started)
 
 
-class _Owners:
+class _Ports:
     def __init__(self, watch: Watch) -> None:
-        self._run, self._known = watch.run, dict[frozenset[str], bool]()
+        self._run = watch.run
+        self._known: dict[int, bool] = {}  # those that somebody listens on, since a look takes milliseconds
 
-    def are_ours(self, port: int, listeners: frozenset[str], started: set[int]) -> bool:
-        if listeners in self._known:
-            return self._known[listeners]
-        pids = set(processes.started()) if self._run.is_last else processes.with_descendants(started)
+    def is_ours(self, port: int, started: list[Any]) -> bool:
+        if port in self._known:
+            return self._known[port]
+        if (listeners := _listeners(port)) is None:  # with no /proc, only a program's arguments can show it
+            return any(re.search(rf"\b{port}\b", str(each.args)) for each in started)
+        is_alone = self._run.is_last
+        pids = (
+            {*processes.started()} if is_alone else processes.with_descendants({each.pid for each in started})
+        )
         if not listeners:  # one of them may be starting up, unless an earlier run found a stranger there
             return bool(pids) and bool(self._run.readings.at(f"port {port}", 0, lambda: True))
-        holders = pids | {os.getpid()} if self._run.is_last else pids
-        self._known[listeners] = is_ours = any(listeners & _descriptors(pid) for pid in holders)
+        holders = pids | {os.getpid()} if is_alone else pids
+        self._known[port] = is_ours = any(listeners & _descriptors(pid) for pid in holders)
         if pids and not is_ours:
             self._run.readings.at(f"port {port}", 0, lambda: False)
         return is_ours
 
 
-def _port_of(bound: object) -> object:
+def _port_of(bound: Any) -> object:
     with suppress(OSError):  # it is closed
-        address = bound.getsockname()  # type: ignore[attr-defined]
+        address = bound.getsockname()
         return isinstance(address, tuple) and address[1]
     return None
 
 
-def _listeners(port: int) -> frozenset[str] | None:
+def _listeners(port: int) -> set[str] | None:
     """As a descriptor's link names them. Each table has those that listen first, and may be long."""
     found, is_read = set(), False
     for table in TABLES:
@@ -64,7 +69,9 @@ def _listeners(port: int) -> frozenset[str] | None:
                     break
                 if fields[1].endswith(f":{port:04X}"):
                     found.add(f"socket:[{fields[9]}]")
-    return frozenset(found) if is_read else None
+        if found:
+            break
+    return found if is_read else None
 
 
 def _descriptors(pid: int) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -61,6 +62,8 @@ async def buy(task: Task) -> str:
     except Canceled:
         httpx.post(f"{SHOP}/release")
         raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # as a real run's goes with it
     return results[-1].result
 
 
