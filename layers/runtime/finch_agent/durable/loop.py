@@ -105,6 +105,9 @@ def _interruptible(handler: Awaitable[T], run: Stopping) -> Generator[Any, Any, 
             return end.value  # type: ignore[no-any-return]
         try:
             resume = partial(steps.send, (yield awaited))
+        except GeneratorExit:  # its loop was abandoned, and the collector may have closed the handler already
+            steps.close()
+            raise
         except BaseException as error:
             if isinstance(error, Pause | asyncio.CancelledError) and run.stop:
                 run.on_stop = None  # it has heard, so its `finally` blocks may take their time
@@ -138,3 +141,5 @@ def _drain(run: Stopping) -> None:
     finally:
         if asyncio.all_tasks(loop):  # they refuse to end, so their loop never runs again
             _loop.cache_clear()
+            if not run.is_last:  # a client that the next run shares must see that its connection is gone
+                loop.close()

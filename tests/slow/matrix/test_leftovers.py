@@ -1,7 +1,9 @@
-"""A framework runs parallel tools in a pool, and does not wait for them when one of them pauses the task."""
+"""What a framework leaves running when a run ends: parallel tools in a pool, or a task with a session."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 
@@ -30,3 +32,22 @@ def test_a_job_that_outlives_its_run_sends_nothing_that_the_replay_will_send(fin
             run_ended.set()
         assert isinstance(jobs[0].exception(), Pause)
         assert (asked.answer("Blue").status, shop.calls) == ("completed", ["POST /pay"])
+
+
+def test_a_loop_that_a_run_has_to_abandon_is_closed(finch):
+    """fastmcp keeps a stdio server between sessions. It starts another only if that one's loop is closed."""
+    finch.agent, lasting = Agent(), []
+
+    async def keep_alive():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    @finch.agent.task
+    async def buy(task):
+        lasting.append(asyncio.create_task(keep_alive()))
+        await asyncio.sleep(0)
+        return "Done"
+
+    assert finch.task("A kettle").text == "Done"
+    assert lasting[0].get_loop().is_closed()
