@@ -174,6 +174,7 @@ def follow_asyncio() -> None:
     """Only once the agent has imported it."""
     if _unhooks and (loop := getattr(sys.modules.get("asyncio"), "BaseEventLoop", None)):
         hook(loop, "create_task", _create_task)
+        hook(loop, "call_soon_threadsafe", _hand_to_loop)
 
 
 def running_loop() -> Any:
@@ -233,6 +234,14 @@ def _create_task(create: Callable[..., Any], loop: object, coro: Any, **options:
     task = create(loop, coro, context=context, **options)
     task.add_done_callback(lambda _: branch.end())
     return task
+
+
+def _hand_to_loop(hand: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """The loop's thread cannot see that this one is handling Canceled."""
+    if not (_root.run and _root.run.cleaning):
+        return hand(*arguments, **keywords)
+    with standing(replace(here(), cleaning=True)):
+        return hand(*arguments, **keywords)
 
 
 class _Watched(futures.Future[Any]):
