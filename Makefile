@@ -103,7 +103,7 @@ lock: | $(UV) ## Pin the template's own packages and tools
 	$(COMPILE) --python-version 3.11 pyproject.toml requirements/dev.in -c layers/runtime/requirements.txt -o requirements/dev.txt
 	$(COMPILE) --python-version 3.11 requirements/slow.in -c requirements/dev.txt -o requirements/slow.txt
 	$(COMPILE) --python-version 3.11 --no-annotate requirements/frameworks.in -c requirements/dev.txt -o requirements/frameworks.txt
-	for each in requirements/mcp/*.in; do $(COMPILE) --python-version 3.11 --no-annotate $$each -c requirements/dev.txt -o $${each%.in}.txt || exit; done
+	for each in requirements/mcp/*.in; do $(COMPILE) --python-version 3.11 --no-annotate $$each -o $${each%.in}.txt || exit; done
 	$(COMPILE) --python-version 3.13 --no-annotate tests/deploy/large/requirements.in -c layers/runtime/requirements.txt -o tests/deploy/large/requirements.txt
 	for each in dbos framework large; do $(COMPILE) --python-version 3.13 --no-annotate requirements/bench/$$each.in -o requirements/bench/$$each.txt || exit; done
 	for each in requirements/tools/*.in; do $(COMPILE) --python-version 3.13 --no-annotate $$each -o $${each%.in}.txt || exit; done

@@ -133,6 +133,7 @@ class Memory:
             if self._forgets or not await self._rejoin(Server.of(owed[-1][0]).http):
                 if self._listed is None:
                     if is_needed:
+                        self._advise()
                         self._fail(f"has forgotten this order's earlier calls. {self._advice()}")
                     return
                 for row, made in owed:
@@ -189,8 +190,7 @@ class Memory:
             self._fail(
                 f"cannot be sent {request.tool!r} again, since its credential was not stored. {OUTSIDE}"
             )
-        if self._run.stop and not self._run.cleaning:
-            self._run.refuse_if_stopping()
+        self._run.refuse_if_stopping()
         questions, self._is_unsure = Questions(self._run, row.key), True
         sending = Sending(self._line, request.method, *request.typed(self._line.client))
         try:
@@ -246,7 +246,7 @@ class Memory:
     def _advise(self) -> None:
         if self._name not in self._earlier.advised:
             self._earlier.advised.add(self._name)
-            warn(f"The MCP server {self._name!r} forgets, so a replay would fail here. {self._advice()}")
+            warn(f"The MCP server {self._name!r} forgets its session, which fails a replay. {self._advice()}")
 
     def _fail(self, why: str) -> NoReturn:
         failure = Fail(

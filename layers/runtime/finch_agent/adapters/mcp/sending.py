@@ -44,8 +44,9 @@ class Line:
 
     def askers(self) -> list["Sending"]:
         """The calls that a request from the server may belong to."""
-        known = _current.get()
-        return [known] if known in self.out else [each for each in self.out if each.may_ask]
+        known = [each for each in self.out if each is _current.get()]
+        is_newer = getattr(self.client, "discover_result", None) is not None
+        return known if known or is_newer else [each for each in self.out if each.may_ask]
 
     async def hear(self, question: Document) -> Document | str:
         """The answer for the server, or else why there is none."""

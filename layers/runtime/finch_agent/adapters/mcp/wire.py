@@ -66,8 +66,8 @@ class Reply(NamedTuple):
     def fault(self) -> str:
         if self.error:
             return raised.summary(self.error)
-        is_error = getattr(self.result, "is_error", None) or getattr(self.result, "isError", None)
-        return "the tool reported an error" if is_error else ""
+        fields = vars(self.result)  # some libraries warn of the other version's name
+        return "the tool reported an error" if fields.get("is_error") or fields.get("isError") else ""
 
     @property
     def lost(self) -> bool:

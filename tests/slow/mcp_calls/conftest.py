@@ -1,0 +1,36 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from finch_agent import Agent
+from tests.slow.mcp_calls.shops import Shop
+
+
+@pytest.fixture
+def agent(finch):
+    finch.agent = Agent(mcp_rebuild={"shop": ["add"]})
+    return finch.agent
+
+
+@pytest.fixture(scope="session")
+def remote(tmp_path_factory):
+    """It starts before any order does, so it is no order's own."""
+    log, script = tmp_path_factory.mktemp("remote") / "log", Path(__file__).with_name("sdk_server.py")
+    # The server of 1.10.0 stops for everyone if a client ends its session in the middle of a call.
+    variables = os.environ | {"PYTHONPATH": os.environ["PYTHONPATH"].replace("mcp-1.10.0", "mcp-1.30.0")}
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        command = [sys.executable, script, log, str(listening.fileno())]
+        server = subprocess.Popen(command, env=variables, pass_fds=[listening.fileno()])
+        port = listening.getsockname()[1]
+    yield log, f"http://127.0.0.1:{port}"
+    server.kill()
+    server.wait()
+
+
+@pytest.fixture
+def shop(remote):
+    return Shop(*remote)
