@@ -25,11 +25,11 @@ EXAMPLES = {
     "pydantic-direct": ("direct", set()),
     "render-job": ("generation", {"account", "order", "look", "file"}),
 }
-FRAMEWORKS = ["langgraph-menu", "openai-agents-trip", "pydantic-ai-report", "strands-bedrock"]
+FRAMEWORKS = ["langgraph-menu", "mcp-shop", "openai-agents-trip", "pydantic-ai-report", "strands-bedrock"]
 NAMES = [*EXAMPLES, *FRAMEWORKS]
 # CI runs each example in at least one of the three ways. through_sdks.py has a class for each of the first.
 WITH_SDK_TESTS = ["bedrock-chat", "openai-agents-trip", "openai-chat", "pydantic-direct", "render-job"]
-BY_OWN_TESTS = ["langgraph-menu", "pydantic-ai-report", "strands-bedrock"]
+BY_OWN_TESTS = ["langgraph-menu", "mcp-shop", "pydantic-ai-report", "strands-bedrock"]
 BY_CHECK = ["bedrock-chat", "four-modes"]
 OUTLINE = '{"title": "Finches", "headings": ["Diet", "Song"]}'
 
