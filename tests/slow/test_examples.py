@@ -28,8 +28,8 @@ EXAMPLES = {
 FRAMEWORKS = ["langgraph-menu", "mcp-shop", "openai-agents-trip", "pydantic-ai-report", "strands-bedrock"]
 NAMES = [*EXAMPLES, *FRAMEWORKS]
 # CI runs each example in at least one of the three ways. through_sdks.py has a class for each of the first.
-WITH_SDK_TESTS = ["bedrock-chat", "openai-agents-trip", "openai-chat", "pydantic-direct", "render-job"]
-BY_OWN_TESTS = ["langgraph-menu", "mcp-shop", "pydantic-ai-report", "strands-bedrock"]
+WITH_SDK_TESTS = ["bedrock-chat", "openai-chat", "pydantic-direct", "render-job"]
+BY_OWN_TESTS = ["langgraph-menu", "mcp-shop", "openai-agents-trip", "pydantic-ai-report", "strands-bedrock"]
 BY_CHECK = ["bedrock-chat", "four-modes"]
 OUTLINE = '{"title": "Finches", "headings": ["Diet", "Song"]}'
 

@@ -9,8 +9,6 @@ import pytest
 
 from finch_devkit.testing import Finch
 from finch_devkit.testing.loading import imported
-from finch_devkit.testing.model.script import scripted
-from tests.docs.pages import tokens
 from tests.slow.examples.models import PNG, serving
 
 
@@ -68,16 +66,6 @@ class TestOpenaiChat:
         assert (finch.conversation("Hello").text, finch.health()) == ("About: Hello", {})
         refuse(models, "models", 401)
         assert list(finch.health()) == ["model"]
-
-
-class TestOpenaiAgentsTrip:
-    def test_the_readmes_agent_asks_and_books_once(self, tmp_path):
-        [code] = [each.content for each in tokens("README.md") if each.info == "python frameworks"]
-        (tmp_path / "app.py").write_text(code)
-        with scripted() as model, imported(tmp_path / "app.py") as app:
-            model.calls("book", hotel="Ritz").calls("ask_buyer", question="Breakfast?").says("Booked.")
-            assert Finch(lambda: app).task("A night in London").answer("Yes").text == "Booked."
-        assert len(model.requests) == 3
 
 
 class TestRenderJob:

@@ -53,6 +53,24 @@ def test_the_packages_own_server_on_stdio_is_rebuilt(agent, shop):
     assert (text_of(order.run()), paid(shop)) == ("Paid for apple pear", ["pay apple pear"])
 
 
+@WRAPS
+def test_a_basket_that_was_paid_for_and_rebuilt_is_not_paid_for_again(finch, agent, shop, wrap):
+    @agent.task
+    async def handler(task):
+        async with shop.session() as session:
+
+            @wrap
+            async def use(tool, **arguments):
+                return await call(session, tool, **arguments)
+
+            for item in ("apple", "pear"):
+                await use("add", item=item)
+                await use("checkout")
+
+    assert "earlier call of 'checkout'" in note(finch.task("Shop"))
+    assert paid(shop) == ["pay apple"]
+
+
 def test_a_read_sees_the_whole_basket(finch, agent, shop):
     shopping(agent, shop, "plain", "view")
     assert finch.task("Shop").answer("pear").text == "apple pear"

@@ -8,6 +8,10 @@ from mcp import StdioServerParameters, stdio_client
 
 from finch_agent import Canceled
 from finch_agent.durable.outcomes import Ended
+from finch_devkit.testing import Finch
+from finch_devkit.testing.loading import imported
+from finch_devkit.testing.model.script import scripted
+from tests.docs.pages import tokens
 from tests.long import long_except
 from tests.slow.frameworks.loopback import loopback_only  # noqa: F401
 from tests.slow.mcp_calls.shops import Order, http_client, text_of
@@ -168,3 +172,15 @@ def test_a_session_that_was_open_before_the_task_is_rebuilt_once(finch, agent, s
 
     with strands_client(shop.program(), "") as client:
         assert (finch.task("Shop").text, shop.heard) == ("Paid for apple", ["add apple", "pay apple"])
+
+
+def test_the_readmes_agent_asks_and_pays_once(tmp_path, monkeypatch, shop):
+    monkeypatch.setenv("HOTELS_MCP_URL", f"{shop.url}/mcp")
+    [code] = [each.content for each in tokens("README.md") if each.info == "python frameworks"]
+    (tmp_path / "app.py").write_text(code)
+    with scripted() as model, imported(tmp_path / "app.py") as app:
+        model.calls("add", item="Ritz").calls("checkout").calls("ask_buyer", question="Breakfast?")
+        model.says("Booked.")
+        assert Finch(lambda: app).task("A night in London").answer("Yes").text == "Booked."
+    assert len(model.requests) == 4
+    assert [line for line in shop.heard if not line.startswith("end")] == ["add Ritz", "pay Ritz"]

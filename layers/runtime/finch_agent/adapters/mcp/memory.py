@@ -89,6 +89,7 @@ class Memory:
         self._listed = watch.options.mcp_rebuild.get(name)
         self._skipped: dict[str, tuple[Row, Request | None]] = {}
         self._settled: set[str] = set()  # the keys of the changes that the server has
+        self._lacked: set[str] = set()  # the names of those that a rebuild left out, after one that it sent
         self._made: list[Row] = []  # those of this run
         self._has_records, self._is_unsure, self._lock = False, False, asyncio.Lock()
         if self._http:
@@ -128,9 +129,7 @@ class Memory:
             owed.sort(key=lambda each: each[0].finish or each[0].begun)
             if self._made and is_needed and self._forgets and self._listed is None:
                 self._advise()
-            if not owed:
-                return
-            if self._forgets or not await self._rejoin(Server.of(owed[-1][0]).http):
+            if owed and (self._forgets or not await self._rejoin(Server.of(owed[-1][0]).http)):
                 if self._listed is None:
                     if is_needed:
                         self._advise()
@@ -138,7 +137,17 @@ class Memory:
                     return
                 for row, made in owed:
                     await self._send_again(row, made)
+                    if row.key not in self._received() and self._received() and row.state is State.DONE:
+                        self._lacked.add(row.name)
             self._settled.update(row.key for row, _ in owed)
+            if (
+                f"{self._name}.{request.tool}" in self._lacked
+            ):  # a second checkout would pay for the first's too
+                self._fail(
+                    f"was rebuilt without the earlier call of {request.tool!r}, so another could use the "
+                    "same items twice. If that tool buys nothing, add it to mcp_rebuild. Otherwise open a "
+                    "new session each time that it has been called."
+                )
 
     def close(self, with_its_step: bool) -> None:
         """A session that has ended leaves nothing for a later one to take over."""
