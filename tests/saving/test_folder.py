@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -114,6 +115,62 @@ def test_a_failed_tools_files_a_checks_and_an_inner_steps_are_put_back(finch, ag
         return Path("log").read_text()
 
     assert finch.task("Go").text == "failed check check check inner outer"
+
+
+def test_a_steps_next_try_gets_the_files_of_the_calls_that_it_replays(finch, agent):
+    tries = []
+
+    def write(task):
+        Path("report.md").write_text("title ")
+        task.step("chapter", append, "report.md", "one")
+        tries.append(None)
+        if len(tries) == 1:
+            raise ConnectionError
+
+    @agent.task
+    def job(task):
+        task.step("in place", lambda: task.step("report", write, task, retries=1))
+        return Path("report.md").read_text()
+
+    assert finch.task("Go").text == "title one"
+
+
+@pytest.mark.parametrize("early", ["writer", "bystander"])
+def test_a_programs_file_that_two_calls_saw_is_put_back_once_and_in_its_turn(finch, agent, early):
+    both, seen = threading.Barrier(2), set()
+    ended = {"writer": threading.Event(), "bystander": threading.Event()}
+
+    def work(name):
+        both.wait()
+        if name == "writer":
+            append_by_program("report.md", "one ")
+        else:
+            ended["writer"].wait()
+
+    def branch(task, name):
+        if ended[name].is_set() and name != early:  # in a replay
+            time.sleep(0.05)
+        if name == "writer":
+            append("report.md", "title ")
+            seen.add(Path("report.md").read_text())
+        if not ended[name].is_set():
+            both.wait()
+        try:
+            task.step(name, work, name)
+        finally:
+            ended[name].set()
+        if name == "writer":
+            ended["bystander"].wait()
+            append("report.md", "end")
+
+    @agent.task
+    def job(task):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(branch, [task, task], ended))
+        task.ask("more", "More?")
+        return Path("report.md").read_text()
+
+    assert (finch.task("Go").answer("Yes").text, seen) == ("title one end", {"title "})
 
 
 def test_a_call_that_changes_nothing_stores_nothing_and_none_does_with_autosave_off(finch, agent):

@@ -53,6 +53,11 @@ class Archive:
         self.shared_with: list[str] = index["shared_with"]
         self.paths: dict[str, list[Any]] = index["paths"]
 
+    def version(self, path: str) -> list[Any]:
+        """Equal in two archives that hold the same state of a path."""
+        entry = self.paths[path]
+        return [*entry[:3], self._zipped.getinfo(entry[3]).CRC] if entry[0] == "file" else entry
+
     def unpack(self, root: str, paths: Collection[str]) -> None:
         for path in sorted(paths):  # each after its folder
             kind, *facts = self.paths[path]

@@ -13,18 +13,23 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from finch_agent.durable.branches import here, is_alone, out_of_sight, unseen
+from finch_agent.durable.divergence import RIVAL_SECONDS, catching_up
 from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Row, State
 from finch_agent.durable.stopping import Stopping
 from finch_agent.errors import Fail
+
+if TYPE_CHECKING:
+    from finch_agent.durable.archives import Archive
 
 TICK_SECONDS = 0.011  # of the clock that stamps files. Two writes within one look like none
 # Python's audit events that touch a path, each with the places of its paths among the arguments.
@@ -52,7 +57,8 @@ class Changes:
         self._open: set[Edits] = set()
         self._numbers: dict[str, int] = {}  # by path: of the archive that it is from, or is in
         self._missing: dict[str, str] = {}  # by path: the call that wrote it, though it was not stored
-        self._applied: set[str] = set()  # the archives that this run has made or put back
+        self._applied: dict[str, int] = {}  # the numbers of the archives that this run has made or put back
+        self._shared: dict[str, list[Any]] = {}  # by path: its version, if it was put back for one of several
 
     def begin(self, row: Row) -> Edits:
         if not is_alone():
@@ -87,46 +93,45 @@ class Changes:
 
         unsure = paths - (edits.own - edits.foreign)
         is_shared = any(len(look.get(path) or edits.before[path]) > 1 for path in unsure)
-        head = {"number": time.time_ns(), "shared_with": sorted(edits.others) if is_shared else []}
-        self._numbers |= dict.fromkeys(paths, head["number"])  # type: ignore[arg-type]
+        head = {
+            "number": (number := time.time_ns()),
+            "shared_with": sorted(edits.others) if is_shared else [],
+        }
+        self._numbers |= dict.fromkeys(paths, number)
         with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
             if left_out := archives.pack(self._root, paths, head, copy):
                 warn("files are past the limit, so a replay will lack them", step=row.key, files=left_out[:9])
             copy.seek(0)
             sha256 = hashlib.file_digest(copy, "sha256").hexdigest()
             self._run.host.keep(sha256, Path(copy.name))
-        self._applied.add(sha256)
+        self._applied[sha256] = number
         return row._replace(changes=sha256)
 
-    def put_back(self, row: Row, replacing: bool = False) -> None:
-        """With `replacing`, over what this run wrote: another run finished the call first."""
-        if row.changes in self._applied:  # another try of a step replays those inside it
+    def put_back(self, row: Row, blocking: bool) -> Iterator[float]:
+        """Seconds to sleep. Its files may be those of a call beside it, whose branch must first catch up."""
+        if row.changes in self._applied:  # a loop has made the call again
             return
-        from finch_agent.durable.archives import MISSING, Archive
+        ledger = self._run.ledger
+        with self._fetched(row) as archive:
 
-        self._applied.add(row.changes)
-        with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
-            self._run.host.fetch(row.changes, Path(copy.name))
-            with self._lock:
-                archive = Archive(copy)
-                paths = {path for path in archive.paths if self._numbers.get(path, 0) < archive.number}
-                paths = set(archive.paths) if replacing else paths
-                if unfinished := [key for key in archive.shared_with if self._was_cut_off(key, row)]:
-                    self._fail(
-                        f"The {row.kind} {row.name!r} changed files while {min(unfinished)!r} ran, which "
-                        "never finished. Nobody can tell whose changes they are. Run such calls one at a "
-                        "time, or have each write in a temporary folder and return or attach its file."
-                    )
-                archive.unpack(self._root, paths)
-                self._numbers |= dict.fromkeys(paths, archive.number)
-                self._missing = {path: by for path, by in self._missing.items() if path not in paths}
-                self._missing |= {path: row.name for path in paths if archive.paths[path] == MISSING}
-                beside = [each for each in self._open if each.keys[-1] not in (*row.within, row.key)]
-                for other in beside:
-                    self._leave_out(other, paths - other.own, self._look())
-        if self._missing:
-            warn("a replay lacks files that were past the limit", files=sorted(self._missing)[:9])
-            _listen()
+            def behind() -> list[Row]:
+                return list(filter(None, map(ledger.unreached.get, archive.shared_with)))
+
+            yield from catching_up(ledger, behind, RIVAL_SECONDS, blocking)
+            self._unpack(row, archive)
+
+    def adopt(self, row: Row) -> None:
+        """Over what this run wrote: another run finished the call first."""
+        if row.changes not in self._applied:
+            with self._fetched(row) as archive:
+                self._unpack(row, archive, replacing=True)
+
+    def rewind(self, rows: Iterable[Row]) -> None:
+        """A step's next try may write over the files of the calls inside it, so they are put back again."""
+        with self._lock:
+            numbers = {self._applied.pop(row.changes, None) for row in rows}
+            self._numbers = {path: each for path, each in self._numbers.items() if each not in numbers}
+            self._shared = {path: each for path, each in self._shared.items() if path in self._numbers}
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not (self._open or self._missing) or unseen.get():
@@ -150,6 +155,43 @@ class Changes:
                 within = here().within
                 for edits in list(self._open):
                     (edits.own if edits.keys[-1] in within else edits.foreign).add(path)
+
+    @contextmanager
+    def _fetched(self, row: Row) -> Iterator["Archive"]:
+        from finch_agent.durable.archives import Archive
+
+        with tempfile.NamedTemporaryFile() as copy:
+            with self._run.noting():
+                self._run.host.fetch(row.changes, Path(copy.name))
+            yield Archive(copy)
+
+    def _unpack(self, row: Row, archive: "Archive", replacing: bool = False) -> None:
+        from finch_agent.durable.archives import MISSING
+
+        with self._run.noting(), self._lock:
+            if unfinished := [key for key in archive.shared_with if self._was_cut_off(key, row)]:
+                self._fail(
+                    f"The {row.kind} {row.name!r} changed files while {min(unfinished)!r} ran, which "
+                    "never finished. Nobody can tell whose changes they are. Run such calls one at a "
+                    "time, or have each write in a temporary folder and return or attach its file."
+                )
+            self._applied[row.changes] = archive.number
+            paths = {path for path in archive.paths if self._numbers.get(path, 0) < archive.number}
+            # Two calls may have seen one change, and the handler may have built on it since the first.
+            shared = {path: archive.version(path) for path in paths if archive.shared_with}
+            paths -= {path for path, version in shared.items() if self._shared.get(path) == version}
+            paths = set(archive.paths) if replacing else paths
+            archive.unpack(self._root, paths)
+            self._shared = {path: each for path, each in self._shared.items() if path not in paths} | shared
+            self._numbers |= dict.fromkeys(paths, archive.number)
+            self._missing = {path: by for path, by in self._missing.items() if path not in paths}
+            self._missing |= {path: row.name for path in paths if archive.paths[path] == MISSING}
+            beside = [each for each in self._open if each.keys[-1] not in (*row.within, row.key)]
+            for other in beside:
+                self._leave_out(other, paths - other.own, self._look())
+        if self._missing:
+            warn("a replay lacks files that were past the limit", files=sorted(self._missing)[:9])
+            _listen()
 
     def _was_cut_off(self, key: str, beside: Row) -> bool:
         """Its row may be from a later go, which began after the other had ended."""

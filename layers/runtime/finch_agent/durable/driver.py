@@ -177,7 +177,7 @@ class Driver:
             self._edits = (
                 None if self.row.finished else run.changes.begin(self.row)
             )  # a wait_for adds to them
-            run.changes.put_back(self.row)
+            yield from run.changes.put_back(self.row, blocking)
         if key == run.cancel_at:
             run.halt(Ended())
         if is_repeat:
@@ -295,7 +295,7 @@ class Driver:
         if self.row is not row:  # another run finished the call first, and its result stands
             self._result, self.is_over = None, False
             if self.row.changes and self._run.changes:
-                self._run.changes.put_back(self.row, replacing=True)
+                self._run.changes.adopt(self.row)
 
 
 def _examined(error: Exception) -> Result:

@@ -69,6 +69,8 @@ class Run(Stopping):
             self.reopen(*(error for error, each in self.errors if each == key))  # for the agent's own loop
             self.ledger.expect(inner := self.ledger.inside[key])
             self.heard |= inner
+            if self.changes:
+                self.changes.rewind([self.ledger.rows[each] for each in list(inner)])
             self.lines = {scope: line for scope, line in list(self.lines.items()) if key not in scope}
 
     def seconds_left(self, on_this_worker: bool = False) -> float:
