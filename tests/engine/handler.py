@@ -1,22 +1,52 @@
 """A program as a real handler. It is written once, as coroutines: in sync code they never suspend."""
 
 import asyncio
+import json
+import random
+import secrets
 import threading
 import time
+import uuid
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, nullcontext, suppress
 from contextvars import copy_context
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 import httpx
 
 from finch_agent import Agent, Busy, saved
-from tests.engine import programs
-from tests.engine.programs import Attach, Model, Parallel, Place, Queue, Step, Tool, Trip, Wait, Whim
+from finch_agent.durable.branches import here, out_of_sight
+from tests.engine import programs, services
+from tests.engine.programs import (
+    Attach,
+    Bare,
+    Model,
+    Parallel,
+    Place,
+    Queue,
+    Reading,
+    Request,
+    Step,
+    Tool,
+    Trip,
+    Wait,
+    Whim,
+    Write,
+)
 from tests.models.calling import PRICES, body, said
 
 URL = "http://model.test/v1/chat/completions"
 POLICIES = {"flaky": {"retries": 2}, "book": {"once": True}, "book_when_free": {"once": True}}
+SOURCES = {
+    "uuid4": lambda: uuid.uuid4().int,
+    "random": lambda: random.getrandbits(64),
+    "now": lambda: f"{datetime.now(UTC):%d%H%M%S%f}",
+    "time": lambda: round(time.time() * 10**6),
+}
+BLOCK = 64
 
 
 class Tripped(Exception):
@@ -49,7 +79,8 @@ class Handler:
     """For one run. All that it does to the world goes through `process`, which refuses once it is dead."""
 
     def __init__(self, program, awaits, process):
-        self._process, self._task, self.agent = process, None, Agent(prices=PRICES)
+        self._process, self._task, self._session, self._loop = process, None, None, None
+        self.agent = Agent(prices=PRICES, mcp_rebuild={"basket": services.REBUILT, "shop": []})
         self.pool = ThreadPoolExecutor(1000)  # it lends threads that were born in other steps
         self._tools = {
             name: both(name, partial(self._tool, name), **POLICIES.get(name, {})) for name in programs.TOOLS
@@ -57,21 +88,41 @@ class Handler:
 
         async def awaited(task, awaits=True):
             self._task = task
-            return await self._block(program, Place(), "", False, awaits)
+            async with AsyncExitStack() as stack:
+                await self._connect(program, stack, awaits)
+                reply = await self._block(program, Place(), "", False, awaits)
+                basket = await self._use("session", "contents", {}, awaits) if self._session else "{}"
+            folder = {path.name: path.read_text().replace(" ", "") for path in task.tmp.iterdir()}
+            return reply + json.dumps(folder, sort_keys=True) + basket
 
-        self.agent.task(autosave=True)(awaited if awaits else lambda task: at_once(awaited(task, False)))
+        self.agent.task(awaited if awaits else lambda task: at_once(awaited(task, False)))
+
+    async def _connect(self, program, stack, awaits):
+        parts = list(programs.parts(program))
+        if not any(map(programs.uses_the_session, parts)):
+            return
+        if awaits and not any(getattr(part, "blocking", False) for part in parts):  # it would block its reply
+            self._session = await stack.enter_async_context(services.session(self._process, "basket"))
+            self._loop = asyncio.get_running_loop()
+        else:
+            self._session, self._loop = stack.enter_context(
+                services.session_in_a_thread(self._process, "basket")
+            )
 
     async def _block(self, block, place, last, retried, awaits):
         results = []
         for index, part in enumerate(block):
             results.append(result := await self._part(part, place.at(index), last, retried, awaits))
             if programs.is_handed_on(part):
-                # A model's reply inside a step is not saved, so it is another in the next try.
-                last = programs.plain(result) if isinstance(part, Model) and place.in_step else result
+                # A reply inside a step is not saved, so it is another in the next try.
+                is_unsaved = isinstance(part, Model | Request) and place.in_step
+                last = programs.plain(result) if is_unsaved else result
         return f"[{' '.join(results)}]"
 
     async def _part(self, part, place, last, retried, awaits):
         process, task = self._process, self._task
+        if isinstance(part, Step | Queue) and not place.key:
+            place = replace(place, key=str(uuid.uuid4()) if programs.has_a_key(part.body) else "")
         match part:
             case Tool(name, argument, blocking):
                 awaits &= not blocking
@@ -83,7 +134,24 @@ class Handler:
                 return process.got(place, result, f"{name}({words})")
             case Model(argument):
                 result = await self._ask_model(words := place.words(argument, last), place, awaits)
-                return result if place.in_step else process.got(place, result, f"model({words})")
+                return process.got(place, result, f"model({words})", is_saved=not place.in_step)
+            case Request():
+                label = place.label(part, last)
+                result = await self._request(part, label, place, awaits and not part.blocking)
+                return process.got(place, result, label, is_saved=not place.in_step)
+            case Write(how, name, into, unseen):
+                name, line = place.folder + name, f"<{place.path}>"
+                if into == "basket":
+                    text = await self._use("session", how, {"name": name, "line": line}, awaits)
+                else:
+                    with out_of_sight() if unseen else nullcontext():
+                        text = self._write(task.tmp / name, how, line)
+                return "-" if how == "ensure" else text
+            case Reading(source):
+                return process.read(place, f"id@{SOURCES[source]()}")
+            case Bare(way, block):
+                tool = partial(self._block, block, place, last, retried)
+                return "".join(await self._together(way, [tool], awaits))
             case Wait("ask", argument):
                 answer = task.ask(place.path, f"<{(words := place.words(argument, last))}>").text
                 return process.got(place, answer, f"yes({words})")
@@ -96,7 +164,7 @@ class Handler:
                 task.attach(f"{place.folder}{name}.txt", content := process.numbered(f"file({place.path})"))
                 return content
             case Trip(times) if process.happens(place.path, times):
-                await self._linger(awaits)
+                await self._process.linger(awaits)
                 raise Tripped(place.path)
             case Whim():
                 return process.numbered("-")
@@ -124,9 +192,10 @@ class Handler:
     async def _step(self, step, place, last, retried, awaits):
         async def work(awaits, _=None):
             result = self._process.begin(f"{step.policy}({place.path})", effect=step.policy == "once")
+            self._process.send(last)
             inside = step.policy == "retries" or (retried and step.policy != "once")
             inner = await self._block(step.body, place.inside(), place.hands_on(last), inside, awaits)
-            await self._linger(awaits)
+            await self._process.linger(awaits)
             return inner + result
 
         if step.policy == "tool":
@@ -150,13 +219,14 @@ class Handler:
         if name in ("flaky", "book_when_free") and self._process.happens(programs.plain(label), 1):
             raise ConnectionResetError if name == "flaky" else Busy
         result = self._process.begin(label, effect=name in programs.EFFECTS)
-        await self._linger(awaits)
+        self._process.send(label)
+        await self._process.linger(awaits)
         if name == "broken":
             raise LookupError(result)
         return result
 
     async def _check(self, place, awaits):
-        await self._linger(awaits)
+        await self._process.linger(awaits)
         return None if self._process.happens(place.path, 2) else self._process.begin(f"found({place.path})")
 
     async def _ask_model(self, words, place, awaits):
@@ -165,7 +235,7 @@ class Handler:
             if words == "b" and process.happens(label, 1):
                 return httpx.Response(429, headers={"retry-after": "2"}, json={"error": {}})
             text = process.numbered(label) if place.in_step else process.begin(label)
-            await self._linger(awaits)
+            await self._process.linger(awaits)
             choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
             usage = {"prompt_tokens": 1, "completion_tokens": 1}
             return httpx.Response(200, json={"choices": [choice], "usage": usage})
@@ -177,10 +247,56 @@ class Handler:
         transport = httpx.MockTransport(lambda request: at_once(reply(request)))
         return said(httpx.Client(transport=transport).post(URL, json=body(words)))
 
-    async def _linger(self, awaits):
-        seconds = self._process.duration()
-        await asyncio.sleep(seconds) if awaits else time.sleep(seconds)
-        self._process.may_crash("in the middle of work")
+    async def _request(self, request, label, place, awaits):
+        """Over HTTP a key is new in every run, as a client makes one up. A step must be given its key."""
+        key, given = None, f"{place.key}/{place.path}"
+        if request.route != "http":
+            if request.how == "keyed":
+                key = given if place.key else str(uuid.uuid4())
+            return await self._use(request.route, request.how, {"label": label, "key": key}, awaits)
+        if request.how == "keyed":
+            key = given if place.in_step else secrets.token_hex(8)
+        method, fields = ("GET", "params") if request.how == "read" else ("POST", "json")
+        options = {fields: {"label": label}, "headers": {"Idempotency-Key": key} if key else {}}
+        shop = partial(services.shop, self._process, awaits)
+        transport = httpx.MockTransport(shop if awaits else lambda sent: at_once(shop(sent)))
+        client = (httpx.AsyncClient if awaits else httpx.Client)(transport=transport)
+        while True:  # the client's own retries
+            with suppress(httpx.HTTPError):
+                reply = client.request(method, services.SHOP_URL, **options)
+                return (await reply if awaits else reply).raise_for_status().text
+
+    async def _use(self, route, tool, arguments, awaits):
+        """An MCP call, from any branch."""
+
+        async def in_its_own_session():
+            async with services.session(self._process, "shop") as session:
+                return await services.use(session, tool, arguments)
+
+        loop = asyncio._get_running_loop()
+        if route == "own session":
+            if awaits:
+                return await in_its_own_session()
+            if loop:
+                return self.pool.submit(asyncio.run, in_its_own_session()).result()
+            return asyncio.run(in_its_own_session())
+        call = services.use(self._session, tool, arguments)
+        if loop is self._loop:
+            return await call
+        future = asyncio.run_coroutine_threadsafe(call, self._loop)
+        return await asyncio.wrap_future(future) if awaits else future.result()
+
+    def _write(self, path, how, line):
+        """Returns the file's text. Spaces give it a new size, since the clock that stamps it is not ours."""
+        if (step := here().inside) and not step.working:  # its try has failed, so it would race the next
+            return "-"
+        size = BLOCK * int(self._process.numbered("").lstrip("@"))
+        text = path.read_text() if path.exists() else ""
+        if how != "ensure" or line not in text:
+            with path.open("w" if how == "write" else "a") as file:
+                file.write(line.ljust(size - file.tell()))
+            self._process.tell(f"{how}s {line} to {path.name}")
+        return path.read_text().replace(" ", "")
 
     async def _together(self, way, jobs, awaits):
         if way in ("gather", "task group"):

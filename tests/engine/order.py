@@ -5,11 +5,14 @@ them. Once it is dead, whatever its threads try has no effect. What is wrong is 
 handler could swallow it.
 """
 
+import asyncio
 import hashlib
 import itertools
 import random
+import re
+import time
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,7 +26,7 @@ from finch_agent.sdk.execute import run_task
 from finch_devkit.testing import orders
 from finch_devkit.testing.memory import Memory
 from tests.engine.handler import Handler
-from tests.engine.programs import Meaning, Whim, parts, plain
+from tests.engine.programs import Meaning, is_deterministic, mixes_changes, plain
 from tests.engine.scheduler import Scheduler, Stuck
 
 MAX_RUNS = 200
@@ -40,6 +43,9 @@ class Case(NamedTuple):
     wait_seconds: float = 0
     worker_seconds: float = 900  # with less than five minutes, a worker hands over before most calls
     seed: int = 0
+    spares_effects: bool = (
+        False  # a crash waits until it would leave none in doubt, so that a replay goes far
+    )
 
 
 class Question(NamedTuple):
@@ -51,11 +57,13 @@ class Order:
     def __init__(self, case, crashes=()):
         """Each of `crashes` is how many chances to crash pass before the next is taken."""
         self.case, self.meaning, self.crashes = case, Meaning(case.program), list(crashes)
-        self.is_deterministic = not any(isinstance(part, Whim) for part in parts(case.program))
+        self.is_deterministic = is_deterministic(case.program)
         self.dice, self.serials, self.memory = random.Random(case.seed), itertools.count(1), Memory()
         self.now, self.chances, self.may_doubt = START, 0, False
         self.effects, self.saved, self.happened = Counter(), Counter(), Counter()
         self.results, self.uploads, self.asked, self.open = {}, {}, [], None
+        self.receipts = {}  # the shop's, by idempotency key
+        self.readings, self.sent = defaultdict(set), set()  # each place's in all runs, and those that got out
         self.faults, self.story = [], [f"Order({case}, {self.crashes}).play()"]
 
     def play(self):
@@ -105,10 +113,23 @@ class Order:
                 self.now = max(self.now, outcome.until) if isinstance(outcome, Paused) else self.now + 1
         return self.require(False, "the order never ends")
 
+    def _doubts(self):
+        """The refusals that this handler may rightly meet, though no crash cuts off an effect."""
+        if mixes_changes(self.case.program):
+            yield "Nobody can tell whose changes"
+        checkouts = Counter(
+            label.split()[0]
+            for label in (self.meaning.work + self.meaning.unsaved).elements()
+            if label.startswith(("pay by session", "keyed by session"))
+        )
+        for tool in checkouts - Counter(set(checkouts)):  # a second could pay for the first one's items
+            yield f"was rebuilt without the earlier call of {tool!r}"
+
     def _judge(self, ending):
         if isinstance(ending, Failed):
-            excuses = {"step_in_doubt": self.may_doubt, "replay_diverged": not self.is_deterministic}
             cause = "".join(traceback.format_exception(ending.cause, limit=-3)) if ending.cause else ""
+            may_doubt = self.may_doubt or any(words in cause for words in self._doubts())
+            excuses = {"step_in_doubt": may_doubt, "replay_diverged": not self.is_deterministic}
             self.require(excuses.get(ending.code), f"the order failed without cause: {ending.code}\n{cause}")
         elif isinstance(ending, Completed):
             reply, meaning = ending.parts[0]["text"], self.meaning
@@ -138,7 +159,7 @@ class Process:
             order.case.wait_seconds,
             order.now + order.case.worker_seconds,
         )
-        self.rows, self.load = order.memory.rows, order.memory.load
+        self.rows, self.load, self.fetch = order.memory.rows, order.memory.load, order.memory.fetch
 
     def run(self):
         """Returns how the run ended, or None after a crash."""
@@ -162,9 +183,12 @@ class Process:
         order = self._order
         order.chances += 1
         if order.crashes and order.crashes[0] == 0:
+            begun = [row for row in self.rows() if row.effect and row.state is State.STARTED]
+            if (is_in_doubt := not all(map(self._may_repeat, begun))) and order.case.spares_effects:
+                return
             del order.crashes[0]
-            order.may_doubt |= any(row.effect and row.state is State.STARTED for row in self.rows())
-            self._tell(f"CRASH {where}")
+            order.may_doubt |= is_in_doubt
+            self.tell(f"CRASH {where}")
             self._end()
             raise Died
         order.crashes[:1] = [left - 1 for left in order.crashes[:1]]
@@ -175,8 +199,10 @@ class Process:
         self._touch()
         return f"{label}@{next(self._order.serials)}"
 
-    def duration(self):
-        return self._order.dice.choice([0, 0, 0.002, 0.02, 0.3, 1.5])
+    async def linger(self, awaits):
+        seconds = self._order.dice.choice([0, 0, 0.002, 0.02, 0.3, 1.5])
+        await asyncio.sleep(seconds) if awaits else time.sleep(seconds)
+        self.may_crash("in the middle of work")
 
     def happens(self, what, times):
         """True for the first so many times in the whole order."""
@@ -188,20 +214,42 @@ class Process:
         """A piece of work. Returns its result."""
         result, order, key = self.numbered(label), self._order, here().within[-1]
         self._labels[key] = label = plain(label)
-        self._tell(f"begins {result} as {key} in {here().name!r}")
+        self.tell(f"begins {result} as {key} in {here().name!r}")
         row, wanted = order.memory.journal.get(key), order.meaning.work[label]
-        order.effects[label] += effect
-        order.require(order.effects[label] <= wanted, f"the effect {label} happens twice")
+        self._count(label, effect)
         is_saved = (row and row.finished) or (order.is_deterministic and order.saved[label] >= wanted)
         order.require(not is_saved, f"{label} runs again, though it is saved")
         return result
 
-    def got(self, place, result, label=""):
+    def serve(self, label, effect, key, is_heard=True):
+        """A request's work. One whose key is known gets the first one's result, and has no effect."""
+        order, is_new = self._order, key not in self._order.receipts
+        if plain(label) in order.meaning.work and is_heard:
+            result = self.begin(label, effect and is_new)
+        else:  # a step's own payment is made in each of its tries, unless it has a key
+            self.tell(f"serves {(result := self.numbered(label))} under {key}")
+            self._count(plain(label), bool(key and is_new))
+        self.send(label * effect)
+        return order.receipts.setdefault(key, result) if key else result
+
+    def send(self, words):
+        """To a step, a tool or an effect, after which a reading in them must never change."""
+        self._order.sent |= set(re.findall(r"id@\d+", words))
+
+    def read(self, place, reading):
+        self._touch()
+        order, readings = self._order, self._order.readings[place.path]
+        readings.add(reading)
+        if not place.item and (lost := (readings & order.sent) - {reading}):
+            order.require(False, f"{place.path} sent {lost}, and now holds {reading}")
+        return reading
+
+    def got(self, place, result, label="", is_saved=True):
         """A call's result must be its own, and the same in every run."""
         self._touch()
         order = self._order
         order.require(result.startswith(label), f"{label} is given {result}")
-        if order.is_deterministic and not place.item:  # a queue's equal items may swap theirs
+        if is_saved and order.is_deterministic and not place.item:  # a queue's equal items may swap theirs
             first = order.results.setdefault(place.path, result)
             order.require(result == first, f"{place.path} was given {first}, and now {result}")
         return result
@@ -223,7 +271,7 @@ class Process:
             return earlier
         order.memory.time = self.now()
         order.memory.save(row)
-        self._tell(f"saves {row.key} as {row.state} {row.error}")
+        self.tell(f"saves {row.key} as {row.state} {row.error}")
         # An error that passes is no piece of work's result.
         if row.key in self._labels and row.finished and "Tripped" not in row.error:
             order.saved[self._labels.pop(row.key)] += 1
@@ -248,7 +296,7 @@ class Process:
         order = self._order
         order.let_the_buyer_answer(self.now())
         if not order.open and [asked.name] != order.asked[-1:]:
-            self._tell(f"asks {asked.name}")
+            self.tell(f"asks {asked.name}")
             order.ask(asked, self.now())
         return None if order.open else order.memory.journal[asked.name]
 
@@ -257,6 +305,16 @@ class Process:
 
     def allow(self, seconds):
         pass
+
+    def _count(self, label, effect):
+        order = self._order
+        order.effects[label] += effect
+        wanted = order.meaning.work[label] + order.meaning.unsaved[label]
+        order.require(order.effects[label] <= wanted, f"the effect {label} happens twice")
+
+    def _may_repeat(self, row):
+        """Not by the row's own word, which is the engine's."""
+        return bool(row.token) or row.name.endswith(".keyed")
 
     def _travel(self, where):
         self._scheduler.sleep(self._order.dice.choice([1e-5, 1e-5, 0.003, 0.03]))
@@ -269,5 +327,5 @@ class Process:
     def _end(self):
         self._dead, self._order.now = True, self.now()
 
-    def _tell(self, news):
+    def tell(self, news):
         self._order.story.append(f"{self.now() - START:8.3f} {news}")

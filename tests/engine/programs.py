@@ -5,8 +5,9 @@ results are alike once `plain` has taken the numbers out. A part with the argume
 before it, so a result that changes in a replay changes what follows.
 """
 
+import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import add
@@ -18,6 +19,7 @@ LAST = "last"
 EFFECTS = ("book", "book_when_free")
 TOOLS = ("search", "flaky", "broken", *EFFECTS)
 WAYS = ("threads", "pool", "small pool", "shared pool", "gather", "task group")
+ROUTES = ("http", "session", "own session")  # the last two are MCP: the handler's, or one for the call
 MAX_PARTS = 16
 ARGUMENTS, SELDOM = st.sampled_from(["a", "a", "b", LAST, LAST]), st.sampled_from([False, False, False, True])
 
@@ -30,6 +32,26 @@ class Tool(NamedTuple):
 
 class Model(NamedTuple):
     argument: str = "a"
+
+
+class Request(NamedTuple):
+    how: str  # "read", "pay" or "keyed", which is a payment that may be sent again under its key
+    argument: str = "a"
+    route: str = "http"
+    blocking: bool = False
+
+
+class Write(NamedTuple):
+    """A line for a file in the working folder, or for a list in the basket that an MCP server keeps."""
+
+    how: str  # "write", "append" or "ensure", which appends a line unless it is there
+    name: str = "a"
+    into: str = "folder"
+    unseen: bool = False  # as a program's writing is, which Python does not report
+
+
+class Reading(NamedTuple):
+    source: str  # "uuid4", "random", "now" or "time"
 
 
 class Attach(NamedTuple):
@@ -57,6 +79,13 @@ class Step(NamedTuple):
     blocking: bool = False
 
 
+class Bare(NamedTuple):
+    """A tool with no decorator, which a framework runs in a branch of its own."""
+
+    way: str
+    body: tuple
+
+
 class Parallel(NamedTuple):
     way: str
     branches: tuple
@@ -74,11 +103,23 @@ def plain(text):
     return re.sub(r"@\d+", "", text)
 
 
+def edited(text, how, line):
+    return text if how == "ensure" and line in text else text * (how != "write") + line
+
+
 def parts(body):
     for part in body:
         yield part
         for inner in (getattr(part, "body", ()), *getattr(part, "branches", ())):
             yield from parts(inner)
+
+
+def uses_the_session(part):
+    return getattr(part, "route", "") == "session" or getattr(part, "into", "") == "basket"
+
+
+def has_a_key(body):
+    return any(isinstance(part, Request) and part.how == "keyed" for part in parts(body))
 
 
 def queue(way, items, body):
@@ -93,16 +134,18 @@ class Scope(NamedTuple):
 
     depth: int
     whims: bool
+    outside: bool  # it has requests, files and readings in place of some other parts
     in_step: bool = False
     once: bool = False
     retried: bool = False
+    repeated: bool = False  # a step around it may be tried again in the same run
     queued: bool = False
 
 
-def programs(whims):
+def programs(whims, outside):
     """Few parts, with most of them at work together: a long, straight handler finds little."""
-    core = st.sampled_from([2, 1, 2, 3]).flatmap(lambda depth: _compounds(Scope(depth, whims)))
-    edge = st.lists(_leaves(Scope(0, whims)), max_size=1)
+    core = st.sampled_from([2, 1, 2, 3]).flatmap(lambda depth: _compounds(Scope(depth, whims, outside)))
+    edge = st.lists(_leaves(Scope(0, whims, outside)), max_size=1 + outside)
     whole = st.builds(lambda before, middle, after: (*before, middle, *after), edge, core, edge)
     return whole.filter(lambda program: len(list(parts(program))) <= MAX_PARTS)
 
@@ -130,14 +173,31 @@ def _leaves(scope):
         *[st.builds(Wait, st.sampled_from(hows), ARGUMENTS)] * 3 * (not scope.in_step),
         *[st.builds(Trip, st.integers(1, 2))] * 3 * scope.retried,
         *[st.just(Whim())] * 3 * scope.whims,
+        *_outside(scope) * scope.outside,
     )
+
+
+def _outside(scope):
+    hows, routes = st.sampled_from(["read", "pay", "keyed"]), st.sampled_from(["http", "http", *ROUTES])
+    # Nothing undoes a failed try's work, so a line that is appended there would rightly be there twice.
+    adds, names = "ensure" if scope.repeated else "append", st.sampled_from("aaab")
+    unseen = SELDOM if scope.in_step else st.just(False)
+    readings = st.builds(Reading, st.sampled_from(["uuid4", "random", "now", "time"]))
+    return [
+        *[st.builds(Request, hows, ARGUMENTS, routes, SELDOM)] * 7,
+        *[st.builds(Write, st.sampled_from([adds, adds, "write"]), names, st.just("folder"), unseen)] * 6,
+        *[st.builds(Write, st.just(adds), names, st.just("basket"), st.just(False))] * 3,
+        # A reading is its branch's, and a queue's workers may take other items in a replay.
+        *[readings] * 4 * (not scope.in_step and (scope.whims or not scope.queued)),
+    ]
 
 
 @cache
 def _compounds(scope):
     def step(policy):
         retried = policy == "retries" or (scope.retried and policy != "once")
-        body = _blocks(scope, in_step=True, once=scope.once or policy == "once", retried=retried)
+        once, repeated = scope.once or policy == "once", scope.repeated or retried
+        body = _blocks(scope, in_step=True, once=once, retried=retried, repeated=repeated)
         if policy == "retries":  # an error after its work leaves the next try the most to replay
             body = st.builds(add, body, st.sampled_from([(Trip(),), (), (Trip(2),)]))
         return st.builds(Step, body, st.just(policy), SELDOM)
@@ -154,7 +214,8 @@ def _compounds(scope):
         st.sampled_from(["threads", "shared pool", "gather"]),
     )
     queues = [] if scope.queued else [st.builds(queue, ways, items, _blocks(scope, queued=True))]
-    return _one_of(*[_one_of(*map(parallel, WAYS))] * 3, *[steps] * 3, *queues)
+    bare = [st.builds(Bare, ways, _blocks(scope))] * scope.outside
+    return _one_of(*[_one_of(*map(parallel, WAYS))] * 3, *[steps] * 3, *queues, *bare)
 
 
 @dataclass(frozen=True)
@@ -166,6 +227,7 @@ class Place:
     item: str = ""  # equal items of a queue make equal calls, and nothing else does: nobody could tell whose
     spot: str = ""  # the path, less which item this is
     in_step: bool = False
+    key: str = ""  # an ID from outside its steps and its queue, for a payment's key
 
     def at(self, index):
         return replace(self, path=f"{self.path}.{index}", spot=f"{self.spot}.{index}")
@@ -183,6 +245,11 @@ class Place:
         words = last if argument == LAST else argument
         return f"{self.item}{self.spot}:{words}" if self.item else words
 
+    def label(self, request, last):
+        """Inside a step nothing tells equal requests apart, so there each says where it is from."""
+        words = self.words(request.argument, last)
+        return f"{request.how} by {request.route}{f' at {self.path}' * self.in_step}({words})"
+
     def hands_on(self, last):
         """To a step or a branch. Equal items may swap results, which is harmless only if they stay equal."""
         return "" if self.item else last
@@ -192,8 +259,10 @@ class Meaning:
     """What a handler gives and does, worked out with no engine."""
 
     def __init__(self, program):
-        self.work, self.files = Counter(), {}
+        self.work, self.unsaved, self.files = Counter(), Counter(), {}
+        self._texts = {"folder": defaultdict(str), "basket": defaultdict(str)}
         self.reply = self._block(program, Place(), "")
+        self.reply += "".join(json.dumps(each, sort_keys=True) for each in self._texts.values())
 
     def _block(self, body, place, last):
         said = []
@@ -209,6 +278,17 @@ class Meaning:
             case Model(argument):
                 label = f"model({place.words(argument, last)})"
                 return label if place.in_step else self._did(label)
+            case Request():
+                (self.unsaved if place.in_step else self.work)[label := place.label(part, last)] += 1
+                return label
+            case Write(how, name, into):
+                texts, name = self._texts[into], place.folder + name
+                texts[name] = edited(texts[name], how, f"<{place.path}>")
+                return "-" if how == "ensure" else texts[name]
+            case Reading():
+                return "id"
+            case Bare(_, body):
+                return self._block(body, place, last)
             case Wait("ask", argument):
                 return f"yes({place.words(argument, last)})"
             case Wait("wait_for"):
@@ -231,5 +311,18 @@ class Meaning:
         return label
 
 
+def is_deterministic(program):
+    queued = [inner for part in parts(program) if isinstance(part, Queue) for inner in parts(part.body)]
+    return not any(isinstance(part, Whim) for part in parts(program)) and not any(
+        isinstance(part, Reading) for part in queued
+    )
+
+
+def mixes_changes(program):
+    """Whether a program may write while another call runs, so that nobody can tell whose file it is."""
+    branching = [part for part in parts(program) if isinstance(part, Parallel | Queue)]
+    return any(getattr(part, "unseen", False) for part in parts(branching))
+
+
 def is_handed_on(part):
-    return isinstance(part, Tool | Model | Wait | Step | Whim)
+    return isinstance(part, Tool | Model | Request | Reading | Wait | Step | Whim)

@@ -20,7 +20,8 @@ from functools import cache, partial
 
 import pytest
 
-from finch_agent.durable import loop
+from finch_agent.adapters import watching
+from finch_agent.durable import changes, loop, readings
 from finch_agent.durable.branches import Try
 from finch_agent.durable.waiting import Wait
 
@@ -66,6 +67,8 @@ class Scheduler:
             (time, "monotonic"): lambda _: self.now,
             (threading, "active_count"): lambda _: len(self._actors),
             (threading, "RLock"): lambda real: _Lock(self) if _is_the_engine() else real(),
+            (readings, "RLock"): lambda _: _Lock(self),
+            (watching, "RLock"): lambda _: _Lock(self),
             (threading.Thread, "start"): self._start,
             (threading.Thread, "join"): lambda _, thread: self.until(lambda: thread not in self._actors),
             (Future, "result"): self._result,
@@ -84,6 +87,9 @@ class Scheduler:
             patch.setattr(asyncio.tasks, "Task", task)
             for kind in (Try, Wait):
                 patch.setattr(kind, "__hash__", lambda _: 0)
+            # Otherwise a wait would hang on the real clock, and an audit hook on the tests before this one.
+            patch.setattr(changes, "TICK_SECONDS", -math.inf)
+            changes._listen()
             # A process has a loop of its own, with no timer left from the last.
             patch.setattr(loop, "_loop", own_loop := cache(loop._loop.__wrapped__))
             try:

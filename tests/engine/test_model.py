@@ -9,7 +9,22 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.engine.order import Case, Order
-from tests.engine.programs import LAST, Attach, Model, Parallel, Queue, Step, Tool, Trip, Wait, Whim, programs
+from tests.engine.programs import (
+    LAST,
+    Attach,
+    Model,
+    Parallel,
+    Queue,
+    Reading,
+    Request,
+    Step,
+    Tool,
+    Trip,
+    Wait,
+    Whim,
+    Write,
+    programs,
+)
 
 CRASHED_ORDERS = 3  # for each handler
 
@@ -23,14 +38,15 @@ def quiet():
     logging.disable(logging.NOTSET)
 
 
-def cases(whims):
+def cases(whims, outside):
     return st.builds(
         Case,
-        programs(whims),
+        programs(whims, outside),
         st.booleans(),
         st.sampled_from([0, 3, 600]),
         st.sampled_from([900, 900, 200]),
         st.integers(0, 2**16),
+        st.sampled_from([outside, outside, False]),
     )
 
 
@@ -43,17 +59,20 @@ def crash_about(case):
 
 
 @pytest.mark.parametrize(
-    ("whims", "examples"),
+    ("whims", "outside", "examples"),
     [
-        (False, 110),
-        (True, 30),
-        pytest.param(False, 1000, marks=pytest.mark.long),
-        pytest.param(True, 300, marks=pytest.mark.long),
+        (False, False, 70),
+        (False, True, 80),
+        (True, True, 30),
+        pytest.param(False, False, 600, marks=pytest.mark.long),
+        pytest.param(False, True, 600, marks=pytest.mark.long),
+        pytest.param(True, False, 150, marks=pytest.mark.long),
+        pytest.param(True, True, 150, marks=pytest.mark.long),
     ],
 )
-def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, examples):
+def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, outside, examples):
     @settings(max_examples=examples, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(cases(whims))
+    @given(cases(whims, outside))
     def check(case):
         for crashes in crash_about(case):
             Order(case, crashes).play()
@@ -62,6 +81,7 @@ def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, examples):
 
 
 BOOK, SEARCH, ASK = Tool("book"), Tool("search"), Wait("ask")
+APPEND, ADD, ID = Write("append"), Write("append", into="basket"), Reading("uuid4")
 GROUP = Parallel(
     "task group", ((Step((BOOK,)),), (Step((Model(), Model(), Tool("book", "b"))),), (SEARCH, ASK))
 )
@@ -106,6 +126,31 @@ SHAPES = {
     "a file that a step replaces": Case((Attach(), Step((Attach(),)), ASK)),
     "a read whose argument changes": Case((Whim(), Tool("search", LAST), Model()), worker_seconds=200),
     "an effect whose argument changes": Case((Whim(), Tool("book", LAST), ASK)),
+    "an ID that a step is given": Case(
+        (ID, Step((Request("keyed", LAST),)), Reading("now"), Request("pay", LAST), ASK)
+    ),
+    "a keyed payment whose reply is lost": Case((Request("keyed", "b"), ASK)),
+    "a report that the handler and its steps append to": Case(
+        (APPEND, Step((APPEND,)), APPEND, ASK, Step((APPEND,), "tool"), APPEND)
+    ),
+    "a report that the next try begins again": Case(
+        (Step((Write("write"), Step((Write("ensure"),)), Trip()), "retries"),), wait_seconds=600
+    ),
+    "a step beside a branch that writes": Case(
+        (Parallel("threads", ((Step((APPEND, SEARCH)), APPEND), (APPEND, Step((APPEND,)), APPEND))), ASK)
+    ),
+    "a step beside a program that writes": Case(
+        (
+            Parallel(
+                "threads",
+                ((Step((SEARCH,)),), (APPEND, Step((Write("append", unseen=True), SEARCH)), APPEND)),
+            ),
+            ASK,
+        )
+    ),
+    "a basket that is filled in steps and between them": Case(
+        (ADD, Step((ADD,)), ASK, ADD), awaits=True, spares_effects=True
+    ),
 }
 
 
