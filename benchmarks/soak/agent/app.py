@@ -144,6 +144,6 @@ def work(task: Task) -> dict[str, Any]:
     try:
         with ExitStack() as stack:
             return job.perform(stack)
-    except Canceled:
+    except* Canceled:  # an MCP session wraps it in a group
         job.note("cleaned")
         raise
