@@ -148,6 +148,10 @@ SHAPES = {
             ASK,
         )
     ),
+    "a program that is cut off beside a step": Case(
+        (Parallel("threads", ((Step((Model(),)),), (Step((Write("append", unseen=True), *[Model()] * 8)),))),)
+    ),
+    "an MCP payment that is cut off": Case((Request("pay", route="own session"),)),
     "a basket that is filled in steps and between them": Case(
         (ADD, Step((ADD,)), ASK, ADD), awaits=True, spares_effects=True
     ),
