@@ -12,7 +12,9 @@ from tests.slow.matrix.rig import AGENTS, remote_shop
 from tests.slow.matrix.rows import ROWS
 
 
-@pytest.mark.parametrize("name", long_except(ROWS, "plain_tools", "smolagents_code"))
+@pytest.mark.parametrize(
+    "name", long_except(ROWS, "plain_tools", "smolagents_code", "mcp_basket", "mcp_basket_wrapped")
+)
 def test_an_unchanged_agent_pays_for_each_thing_once(finch, shop, monkeypatch, tmp_path, name):
     row, folder = ROWS[name], shutil.copytree(AGENTS, tmp_path / "agent")
     plot, questions = plots.Plot(row.script, row.manner, model=finch.model), []

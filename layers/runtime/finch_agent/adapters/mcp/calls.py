@@ -69,7 +69,8 @@ class Exchange(Codec):
         try:
             return await perform(self._run, self._call)  # type: ignore[no-any-return]
         finally:
-            if self._sending:
+            # In a pause its try goes on, until the result is saved.
+            if self._sending and self._sending.place.inside not in self._run.awaited:
                 self._sending.end()
 
     async def perform_in_a_step(self) -> Reply:

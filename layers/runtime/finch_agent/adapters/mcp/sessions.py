@@ -14,7 +14,6 @@ from finch_agent.adapters.mcp.sending import Line
 from finch_agent.adapters.watching import Watch
 from finch_agent.durable.branches import here
 from finch_agent.durable.identity import digest
-from finch_agent.durable.row import Kind
 from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.protocol.documents import Document
 
@@ -92,5 +91,5 @@ class Session:
             self.memory.close(with_its_step=bool(self._step and self._step.working))
 
     def _is_awaited(self) -> bool:
-        awaited = [each for each in self.run.awaited if each.row.kind is Kind.MCP]
-        return any(each.place.inside in awaited for each in self.line.out)
+        awaited = self.run.awaited
+        return any(each in awaited for sending in self.line.out for each in sending.place.tries())
