@@ -112,7 +112,8 @@ class Handler:
     async def _block(self, block, place, last, retried, awaits):
         results = []
         for index, part in enumerate(block):
-            results.append(result := await self._part(part, place.at(index), last, retried, awaits))
+            with self._process.blocking() if awaits and getattr(part, "blocking", False) else nullcontext():
+                results.append(result := await self._part(part, place.at(index), last, retried, awaits))
             if programs.is_handed_on(part):
                 # A reply inside a step is not saved, so it is another in the next try.
                 is_unsaved = isinstance(part, Model | Request) and place.in_step

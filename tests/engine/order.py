@@ -13,10 +13,11 @@ import re
 import time
 import traceback
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from finch_agent.durable.branches import here
+from finch_agent.durable.divergence import STILL_SECONDS
 from finch_agent.durable.outcomes import Asked, Completed, Failed, Paused, Postponed
 from finch_agent.durable.row import Row, State
 from finch_agent.protocol import replies
@@ -60,6 +61,7 @@ class Order:
         self.is_deterministic = is_deterministic(case.program)
         self.dice, self.serials, self.memory = random.Random(case.seed), itertools.count(1), Memory()
         self.now, self.chances, self.may_doubt = START, 0, False
+        self.may_diverge = not self.is_deterministic
         self.effects, self.saved, self.happened = Counter(), Counter(), Counter()
         self.results, self.uploads, self.asked, self.open = {}, {}, [], None
         self.receipts = {}  # the shop's, by idempotency key
@@ -129,7 +131,7 @@ class Order:
         if isinstance(ending, Failed):
             cause = "".join(traceback.format_exception(ending.cause, limit=-3)) if ending.cause else ""
             may_doubt = self.may_doubt or any(words in cause for words in self._doubts())
-            excuses = {"step_in_doubt": may_doubt, "replay_diverged": not self.is_deterministic}
+            excuses = {"step_in_doubt": may_doubt, "replay_diverged": self.may_diverge}
             self.require(excuses.get(ending.code), f"the order failed without cause: {ending.code}\n{cause}")
         elif isinstance(ending, Completed):
             reply, meaning = ending.parts[0]["text"], self.meaning
@@ -203,6 +205,15 @@ class Process:
         seconds = self._order.dice.choice([0, 0, 0.002, 0.02, 0.3, 1.5])
         await asyncio.sleep(seconds) if awaits else time.sleep(seconds)
         self.may_crash("in the middle of work")
+
+    @contextmanager
+    def blocking(self):
+        """A new effect that blocks an event loop waits in vain for the rows of that loop's other branches."""
+        began = self.now()
+        try:
+            yield
+        finally:
+            self._order.may_diverge |= not self._dead and self.now() - began >= STILL_SECONDS
 
     def happens(self, what, times):
         """True for the first so many times in the whole order."""
