@@ -10,6 +10,14 @@ if TYPE_CHECKING:
     from finch_devkit.testing import Finch
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The clock is hooked before any test has frozen or mocked it."""
+    if any("finch" in getattr(item, "fixturenames", ()) for item in items):
+        from finch_agent.adapters import hooks
+
+        hooks.install(hooks.SOURCES)
+
+
 @pytest.fixture
 def finch(request: pytest.FixtureRequest) -> "Iterator[Finch]":
     """Plays Finch's buyer against your app.py: no servers, no sleeps, and a replay after every step."""

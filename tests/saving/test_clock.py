@@ -1,19 +1,24 @@
 """The clock and chance give a replay what they gave the first run, and then the present."""
 
-# ruff: noqa: DTZ
+# ruff: noqa: DTZ002, DTZ003, DTZ005, DTZ011
 
 import asyncio
+import io
+import multiprocessing
 import pickle
 import random
 import secrets
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta, timezone
 from types import ModuleType
 from uuid import uuid4
 
 import httpx
+import pydantic
 import pytest
+import time_machine
 
 from finch_agent import Agent
 from finch_agent.adapters import clock, hooks
@@ -163,6 +168,57 @@ def job(task):
 def test_an_agent_that_seeds_gets_the_sequence_that_it_asked_for(finch):
     seen = in_each_run(finch, lambda: (random.seed(7), random.random())[1])
     assert set(seen[1]) == {random.Random(7).random()}
+
+
+def test_a_library_that_seeds_and_puts_the_state_back_changes_nothing(finch):
+    def read():
+        state = random.getstate()
+        random.seed(1)
+        random.setstate(state)
+        return random.random()
+
+    first, second = in_each_run(finch, read)
+    assert (second[:2], len(set(second))) == (first, 3)
+
+
+def test_each_fork_has_chance_of_its_own(finch, agent):
+    def forked():
+        ours, theirs = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=lambda: theirs.send(uuid4().hex))
+        child.start()
+        child.join()
+        return ours.recv()
+
+    agent.task(lambda task: [uuid4().hex, forked(), forked()])
+    assert len(set(finch.task("Go").data)) == 3
+
+
+def test_a_token_is_signed_with_the_present(finch):
+    def make_jwt():
+        return time.time()
+
+    assert max(in_each_run(finch, make_jwt)[1]) < 2e9
+
+
+def test_a_default_of_pydantics_and_an_archive_are_the_same_in_a_replay(finch):
+    class Note(pydantic.BaseModel):
+        made: float = pydantic.Field(default_factory=time.time)
+
+    def read():
+        with zipfile.ZipFile(io.BytesIO(), "w") as archive:
+            archive.writestr("a", "text")
+        return Note().made, archive.getinfo("a").date_time[0]
+
+    first, second = in_each_run(finch, read)
+    assert (first, first[0][1]) == (second[:2], 2033)
+
+
+def test_time_machine_still_works(finch, monkeypatch):
+    monkeypatch.undo()
+    with time_machine.travel(86400 * 366, tick=False):
+        seen = in_each_run(finch, lambda: (datetime.now(UTC).year, time.time()))
+    assert set(seen[1]) == {(1971, 86400 * 366)}
+    assert datetime.now(UTC).year > 2000
 
 
 def test_what_a_step_reads_is_the_present_and_shifts_nothing(finch, agent):

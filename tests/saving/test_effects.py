@@ -1,6 +1,7 @@
 """What a crash in the middle of a request leads to, and which requests are never saved."""
 
 import secrets
+import threading
 import uuid
 from importlib import import_module
 from types import SimpleNamespace
@@ -128,6 +129,37 @@ def test_credentials_and_traces_are_never_saved(finch, shop, fetch):
     assert (rows_after(finch, lambda: fetch(shop.url)), len(shop.heard)) == ([], 2)
 
 
+def test_a_field_named_as_oauths_is_no_credential(finch, shop):
+    rows = rows_after(finch, lambda: httpx.post(f"{shop.url}/applications", json={"grant_type": "research"}))
+    assert (len(rows), len(shop.heard)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "sent"), [("sentry_sdk.utils", 1), ("langsmith.run_helpers", 1), ("sentry_sdk.transport", 2)]
+)
+def test_a_tracing_librarys_own_requests_pass_and_those_that_it_wraps_are_saved(finch, shop, module, sent):
+    exec("import httpx\ndef post(url): httpx.post(url)", names := {"__name__": module})
+    rows_after(finch, lambda: names["post"](shop.url))
+    assert len(shop.heard) == sent
+
+
+def test_a_thread_runs_under_a_library_that_wraps_its_run_method(finch, agent, monkeypatch):
+    def start(thread, start=threading.Thread.start):  # as Sentry's does
+        run = getattr(thread.run, "__func__", thread.run)
+        thread.run = lambda: run(thread)
+        start(thread)
+
+    @agent.task
+    def job(task):
+        (thread := threading.Thread(target=ran.append, args=["Ran"])).start()
+        thread.join()
+        return ran
+
+    ran = []
+    monkeypatch.setattr(threading.Thread, "start", start)
+    assert finch.task("Go").data == ["Ran"]
+
+
 def test_a_host_in_unsaved_is_asked_in_every_run(finch, shop):
     assert (rows_after(finch, lambda: httpx.post(shop.url), unsaved=[shop.url]), len(shop.heard)) == ([], 2)
 
@@ -139,7 +171,9 @@ def test_a_post_to_a_path_named_token_may_be_a_purchase(finch, shop, path):
     assert ([row.effect for row in rows], len(shop.heard)) == ([True], 1)
 
 
-@pytest.mark.parametrize(("method", "path"), [("GET", "/x"), ("POST", "/login")])
+@pytest.mark.parametrize(
+    ("method", "path"), [("GET", "/x"), ("POST", "/login"), ("POST", "/app/1/access_tokens")]
+)
 def test_a_reply_that_turns_out_to_be_a_token_is_fetched_again(finch, shop, method, path):
     shop.routes[path] = lambda handler, _: handler.reply({"data": {"access_token": secrets.token_hex(500)}})
     (row,) = rows_after(finch, lambda: httpx.request(method, shop.url + path).json()["data"])

@@ -10,6 +10,7 @@ import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing.pool import ThreadPool
 
 import boto3
 import httpx
@@ -305,6 +306,30 @@ def test_busy_asks_again_what_the_run_ended_on(finch, agent, shop, method, statu
 
     assert finch.task("Go").text == "Done"
     assert shop.calls == ["POST /pay", *[f"{method} /job"] * 3]
+
+
+def test_busy_does_not_send_again_a_payment_that_the_agent_went_on_from(finch, agent, shop):
+    shop.routes["/pay"] = lambda handler, _: handler.reply({}, 500)
+
+    @agent.task
+    def job(task):
+        httpx.post(f"{shop.url}/pay")
+        if httpx.get(f"{shop.url}/settled").json()["number"] < 3:
+            raise Busy
+        return "Done"
+
+    assert (finch.task("Go").text, shop.calls) == ("Done", ["POST /pay", "GET /settled", "GET /settled"])
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_pause_reaches_a_handler_whose_pool_drops_it(finch, agent, shop):
+    @agent.task
+    def job(task):
+        with ThreadPool(2) as pool:
+            pool.map(lambda number: httpx.post(f"{shop.url}/{number}"), range(4))
+            return pool.apply(task.ask, ("more", "More?")).text
+
+    assert (finch.task("Go").answer("No").text, len(shop.heard)) == ("No", 4)
 
 
 def test_a_pause_sends_nothing_from_a_finally_and_a_cancel_does(finch, agent, shop, send):

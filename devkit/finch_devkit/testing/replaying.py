@@ -1,6 +1,7 @@
 """A task's host that ends the run after every call, as a crash could, and checks each replay."""
 
 import json
+from threading import current_thread, main_thread
 
 from finch_agent.adapters.http.records import WHOLE
 from finch_agent.durable.divergence import MEND
@@ -42,8 +43,11 @@ class Replaying(Memory):
 
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
         super().save(row)
-        is_call = row.kind in (*WORK, Kind.MODEL, Kind.MCP) or (row.kind, row.encoding) == (Kind.HTTP, WHOLE)
-        is_call = is_call and row.replayed and not row.within
+        # A library's worker, such as one of boto3's uploads, would take seconds to pass each pause on.
+        is_request = (row.kind, row.encoding) == (Kind.HTTP, WHOLE) and current_thread() is main_thread()
+        is_call = (
+            (is_request or row.kind in (*WORK, Kind.MODEL, Kind.MCP)) and row.replayed and not row.within
+        )
         if is_call and row.state is State.DONE and not self.ended_at:
             raise Pause(Paused(self.time))
 

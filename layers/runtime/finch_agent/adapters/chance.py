@@ -16,8 +16,6 @@ from finch_agent.durable.stopping import Stopping
 if TYPE_CHECKING:
     from finch_agent.adapters.watching import Watch
 
-SEEDING = ("seed", "setstate", "getstate")
-
 
 class Chance:
     def __init__(self, watch: "Watch") -> None:
@@ -25,6 +23,7 @@ class Chance:
         self._generators: dict[str, Any] = {}
         self._drawn = Counter[str]()
         self.is_seeded = False  # by the agent, which then gets the sequence that it asked for
+        self.unseeded: object = None  # the state that it may go back to
 
     def generator(self, where: str, kind: type) -> Any:
         if where not in self._generators:
@@ -41,9 +40,13 @@ def hook_random(module: Any) -> None:
         def draw(*arguments: Any, **keywords: Any) -> Any:
             if found := Stopping.active and place(sys._getframe(1), "chance"):
                 chance = found[0].part(Chance)
-                if name in SEEDING[:2]:
-                    chance.is_seeded = any(each is not None for each in (*arguments, *keywords.values()))
-                elif name not in SEEDING and not chance.is_seeded:
+                if name in ("seed", "setstate"):
+                    given = next(iter((*arguments, *keywords.values())), None)
+                    chance.is_seeded = given is not None and given is not chance.unseeded
+                elif name == "getstate" and not chance.is_seeded:
+                    chance.unseeded = real()
+                    return chance.unseeded
+                elif not chance.is_seeded:
                     return getattr(chance.generator(found[1], module.Random), name)(*arguments, **keywords)
             return real(*arguments, **keywords)
 

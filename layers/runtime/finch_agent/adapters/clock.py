@@ -11,7 +11,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +33,11 @@ CLIENTS = re.compile(
     r"(?:botocore|aiobotocore|boto3|httpx2?|httpcore2?|urllib3|requests|aiohttp|minio|oss2)\b"
 )
 
+# These read the time for the agent: as a field's default, or to stamp what goes into an archive.
+STAMPING = re.compile(r"(?:pydantic|zipfile|gzip)\b")
+
 _present = time.time
+_originals: list[tuple[dict[str, Any], str, Any]] = []  # of the clock: where each was, and by what name
 _sites: dict[object, tuple[str, bool, bool]] = {}
 
 
@@ -73,6 +77,7 @@ def hook_time(module: Any) -> None:
             now = _reading(sys._getframe(1), "time") if Stopping.active and len(arguments) == given else None
             return real(*arguments) if now is None else convert(now, *arguments)
 
+        _originals.append((vars(module), name, real))
         swap(module, name, read)
 
     names = ["time", "time_ns", "localtime", "gmtime", "ctime", "strftime"]
@@ -97,7 +102,8 @@ def hook_datetime(module: Any) -> None:
             return present if now is None else convert(cls, now, present)
 
         read.__name__, read.__qualname__, read.__doc__ = name, real.__qualname__, real.__doc__
-        members[name] = classmethod(read)
+        _originals.append((members, name, real))
+        _put([(members, name, classmethod(read))])
 
     replace(module.date, "today", lambda cls, now, _: cls.fromtimestamp(now))
     if "today" in vars(module.datetime):
@@ -106,13 +112,33 @@ def hook_datetime(module: Any) -> None:
     replace(
         module.datetime, "utcnow", lambda cls, now, _: cls.fromtimestamp(now, module.UTC).replace(tzinfo=None)
     )
+
+
+def hook_time_machine(module: Any) -> None:
+    """It rewrites the builtins in C, and would crash on anything else. Ours then call what it has made."""
+
+    def with_the_builtins(change: Callable[[], None]) -> None:
+        now = [(members, name, members[name]) for members, name, _ in _originals]
+        _put(_originals)
+        try:
+            change()
+        finally:
+            _put(now)
+
+    module.patch, module.unpatch = (
+        partial(with_the_builtins, each) for each in (module.patch, module.unpatch)
+    )
+
+
+def _put(functions: list[tuple[dict[str, Any], str, Any]]) -> None:
+    for members, name, function in functions:
+        members[name] = function
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
 
 
 def _reading(frame: FrameType, source: str) -> float | None:
-    if (found := place(frame, source)) is None or found[
-        0
-    ].run.stop:  # a replay does not come by that `finally`
+    found = place(frame, source)
+    if found is None or found[0].run.stop:  # a replay does not come by that `finally`
         return None
     watch, where = found
     short = f"{zlib.crc32(where.encode()):08x}"  # two that collide only share a count
@@ -122,6 +148,8 @@ def _reading(frame: FrameType, source: str) -> float | None:
 
 def _site(frame: FrameType, home: str | None) -> tuple[str, bool, bool]:
     module, file = str(frame.f_globals.get("__name__")), frame.f_globals.get("__file__")
-    is_own = is_the_agents(file) or (file is not None and file == home)
+    if any("jwt" in name.lower() for name in (frame.f_code.co_name, *frame.f_code.co_names)):
+        return "", False, False  # it makes a token, which must be valid now
+    is_own = is_the_agents(file) or (file is not None and file == home) or bool(STAMPING.match(module))
     site = f"{module}:{frame.f_code.co_qualname}" if is_own or not LIVE.search(module) else ""
     return site, is_own, bool(CLIENTS.match(module))

@@ -18,6 +18,7 @@ from finch_agent.errors import Misuse
 SOURCES = {
     "time": "clock:hook_time",
     "datetime": "clock:hook_datetime",
+    "_time_machine": "clock:hook_time_machine",
     "random": "chance:hook_random",
     "uuid": "chance:hook_uuid",
     **dict.fromkeys(("fastuuid", "uuid_utils", "uuid_utils.compat"), "chance:hook_compiled_uuid"),

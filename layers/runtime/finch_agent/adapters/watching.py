@@ -1,9 +1,10 @@
 """Where the adapters meet the running handler. Outside one, as in a health check, they change nothing."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from threading import RLock, current_thread
 from types import FrameType
 from typing import Any, TypeVar, cast
@@ -16,6 +17,7 @@ from finch_agent.durable.handlers import call
 from finch_agent.durable.outcomes import causes
 from finch_agent.durable.row import Kind, State
 from finch_agent.durable.run import Run
+from finch_agent.durable.waking import waking
 from finch_agent.errors import Busy
 from finch_agent.layer import is_the_agents
 
@@ -40,11 +42,11 @@ class Watch:
         self.exits = ExitStack()  # closed once the handler has ended, and the calls under way are saved
         self.on_busy: list[Callable[[], object]] = []
         self._parts: dict[object, Any] = {}
-        self._lock = RLock()
+        self._lock, self._pid = RLock(), os.getpid()
 
     def is_saving(self) -> bool:
         """Whether what crosses the process's edge here is a call: in a task, outside any step or import."""
-        if unseen.get() or not self.saves:
+        if unseen.get() or not self.saves or os.getpid() != self._pid:  # a fork is a program of its own
             return False
         # A branch that has outlived the run still makes calls, so that they are refused: a replay sends them.
         if not ((branch := here()).maker or self.run.durable):
@@ -70,7 +72,8 @@ def watched(handler: Callable[..., Any], options: Options, argument: Any) -> Any
     run.changes = Changes(run, str(run.context.tmp)) if watch.saves else None
     with watch.exits:
         try:
-            return call(handler, argument)
+            with waking(run) if run.durable else nullcontext():
+                return call(handler, argument)
         except Busy as busy:
             run.busy = True
             run.wait_for_threads()
@@ -112,11 +115,16 @@ def _is_the_imports() -> bool:
 
 def _reopen_last_requests(run: Run) -> None:
     """Busy asks for a later try, which a saved "not yet" or refusal would answer for good."""
+    is_last = True
     for key in dict.fromkeys(reversed(run.ledger.history)):
         row = run.ledger.rows[key]
         if row.within or not row.replayed or row.kind in (Kind.SPEND, Kind.SLEEP):
             continue
-        if row.kind not in (Kind.HTTP, Kind.MCP) or (row.effect and row.state is State.DONE):
+        # Busy is the agent's word that nothing happened, but only of an effect that has just failed.
+        if row.kind not in (Kind.HTTP, Kind.MCP) or (
+            row.effect and not (is_last and row.state is State.FAILED)
+        ):
             return
         if row.finished:
             run.write_again(row)
+        is_last = False

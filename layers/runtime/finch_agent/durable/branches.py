@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from finch_agent.durable.outcomes import causes
@@ -216,7 +217,8 @@ def _start(start: Callable[..., Any], thread: threading.Thread) -> Any:
     job = getattr(thread, "_target", None) or thread.run
     if getattr(job, "__module__", "") != "concurrent.futures.thread":  # a pool's thread gets jobs later
         # It belongs to no run, since under the fixture it may go on to serve the next.
-        vars(thread)["run"] = partial(_carry, replace(here().spawn(job), run=None), False, thread.run)
+        carried = partial(_carry, replace(here().spawn(job), run=None), False, thread.run)
+        vars(thread)["run"] = MethodType(lambda _: carried(), thread)  # Sentry unbinds it, to wrap it
     return start(thread)
 
 

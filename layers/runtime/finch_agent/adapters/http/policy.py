@@ -35,25 +35,29 @@ VAULTS = re.compile(
     r"|.*\.vault\.azure\.net"
 )
 TOKEN_PATH = re.compile(
-    r"(?i)/(?:(?:get|\w*access|refresh)?[_-]?token|log[_-]?in|sign[_-]?in|auth(?:enticate)?)(?:/internal)?/?$"
+    r"(?i)/(?:(?:get|\w*access|refresh)?[_-]?tokens?|log[_-]?in|sign[_-]?in|auth(?:enticate)?)(?:/internal)?/?$"
 )
-BUYS = re.compile(r"(?i)(?<!auth)(?<!auth2)/token/?$")  # a POST there may as well buy one
+BUYS = re.compile(r"(?i)(?<!auth)(?<!auth2)/tokens?/?$")  # a POST there may as well buy one
 SIGN_IN_FIELD = re.compile(r"(?i)(?:client|app|corp)_?secret|refresh_?token|assertion")
-TELEMETRY = re.compile(
-    r"(?:[^/]*\.)?(?:posthog\.com|sentry\.io|datadoghq\.\w+|smith\.langchain\.com|agentops\.ai|segment\.io|scarf\.sh)/"
-    r"|(?:telemetry|otlp)\.|os-api\.agno\.com/"
-    r"|.*/(?:v1/(?:traces|traces/ingest)|api/\d+/envelope/?|api/public/(?:ingestion|otel/.*)|runs/multipart)$"
+GRANT = re.compile(
+    r"client_credentials?|refresh_token|authorization_code|password|account_credentials|(?:urn|https?):.+"
 )
-# A module that makes requests for its caller.
-CARRIER = re.compile(
-    r"(?:finch_agent|httpx2?|httpx_\w+|requests\w*|urllib3?|http|aiohttp\w*|contextlib|wrapt|tenacity|backoff"
-    r"|opentelemetry\.instrumentation|sentry_sdk\.integrations|ddtrace\.contrib|unittest)\b"
+TELEMETRY = re.compile(
+    r"(?:\w+\.i\.posthog\.com|api\.segment\.io|os-api\.agno\.com|telemetry\.crewai\.com|[^/]*\.scarf\.sh)/"
+    r"|.*/(?:v1/(?:traces|traces/ingest)|api/\d+/envelope/?|api/public/(?:ingestion|otel/.*)|runs/multipart)$"
 )
 # A module whose requests are traces, credentials, MCP's transport, or downloads into its own cache.
 UNSAVED_CALLER = re.compile(
-    r"(?:opentelemetry|langsmith|langfuse|logfire|sentry_sdk|ddtrace|posthog|agentops|agents\.tracing|agno\.api"
+    r"(?:opentelemetry\.exporter|langsmith\.(?:client|async_client|_internal)|sentry_sdk\.transport|posthog\.request"
+    r"|langfuse\.(?:api|_task_manager|_utils\.request)|logfire\._internal\.(?:exporters|config)|agentops\.client"
+    r"|ddtrace\.internal\.(?:writer|remoteconfig)|agents\.tracing\.processors|agno\.api|\w+\.(?:\w+\.)*_?telemetry"
     r"|google\.(?:auth|oauth2)\.(?!transport)\w+|msal|azure\.identity|hvac|mcp\.(?:client|shared)|tiktoken"
-    r"|huggingface_hub\.file_download|\w+\.(?:\w+\.)*_?telemetry)\b"
+    r"|huggingface_hub\.file_download)\b"
+)
+# Any other of these only makes or traces requests for its caller.
+CARRIER = re.compile(
+    r"(?:finch_agent|httpx2?|httpx_\w+|requests\w*|urllib3?|http|aiohttp\w*|contextlib|wrapt|tenacity|backoff"
+    r"|unittest|google\.auth|opentelemetry|sentry_sdk|ddtrace|logfire|newrelic|aws_xray_sdk)\b"
 )
 
 
@@ -64,7 +68,7 @@ def is_unsaved(watch: Watch, request: Request) -> bool:
         return True
     if any(each.covers(*address) for each in watch.options.unsaved):
         return True
-    if TELEMETRY.match(request.host + request.path) or UNSAVED_CALLER.match(_caller()):
+    if TELEMETRY.match(request.host + request.path) or _has_unsaved_caller():
         return True
     from finch_agent.adapters.servers import is_the_orders
 
@@ -73,7 +77,8 @@ def is_unsaved(watch: Watch, request: Request) -> bool:
 
 def fetches_credentials(request: Request) -> bool:
     names = {*request.fields, *(name for name, _ in request.query)}
-    if "grant_type" in names or AWS_CREDENTIALS.match(" ".join(_aws_call(request))):
+    grant = (request.fields | dict(request.query)).get("grant_type")
+    if GRANT.fullmatch(str(grant)) or AWS_CREDENTIALS.match(" ".join(_aws_call(request))):
         return True
     return names_a_token(request) and ("oauth" in request.path or any(map(SIGN_IN_FIELD.fullmatch, names)))
 
@@ -120,11 +125,11 @@ def _aws_call(request: Request) -> tuple[str, str]:
     return service, str(target or action or (request.path.rpartition("/")[2] if is_named else ""))
 
 
-def _caller() -> str:
-    """The nearest one. Further up there may be a tracing library that has only wrapped the agent's work."""
+def _has_unsaved_caller() -> bool:
+    """Only the nearest counts. Further up there may be a tracing library that has wrapped the agent."""
     frame: FrameType | None = sys._getframe()
     while frame:
         module, frame = str(frame.f_globals.get("__name__")), frame.f_back
-        if not (CARRIER.match(module) or module.startswith("google.auth.transport")):
-            return module
-    return ""
+        if (is_unsaved := bool(UNSAVED_CALLER.match(module))) or not CARRIER.match(module):
+            return is_unsaved
+    return False
