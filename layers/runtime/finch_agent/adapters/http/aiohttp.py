@@ -1,7 +1,8 @@
 """aiohttp. A model call is taken at the session, and any other request by the innermost middleware."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from http.client import responses
 from importlib import import_module
@@ -78,10 +79,14 @@ def _saving(aiohttp: Any, session: Any, options: dict[str, Any]) -> dict[str, An
         if not (hasattr(session, "_middlewares") and hasattr(aiohttp.Payload, "as_bytes")):
             raise misfit("aiohttp", "3.12.1 or later is needed")
     given = session._middlewares if options.get("middlewares") is None else options["middlewares"]
-    return options | {"middlewares": (*(given or ()), partial(_exchanged, aiohttp))}
+    timeout = options.get("timeout", aiohttp.helpers.sentinel)
+    timeout = session.timeout if timeout is aiohttp.helpers.sentinel else timeout
+    total = getattr(timeout, "total", timeout)
+    deadline = asyncio.get_running_loop().time() + total if total and total > 0 else None
+    return options | {"middlewares": (*(given or ()), partial(_exchanged, aiohttp, deadline))}
 
 
-async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
+async def _exchanged(aiohttp: Any, deadline: float | None, request: Any, handler: Any) -> Any:
     if (exchange := calls.begin(request.method, str(request.url), request.headers)) is None:
         with out_of_sight():
             return await handler(request)
@@ -92,26 +97,50 @@ async def _exchanged(aiohttp: Any, request: Any, handler: Any) -> Any:
 
     async def attempt(replaced: dict[str, str]) -> Incoming:
         request.headers.update(replaced)
-        real = await handler(request)
+        # The session stops its own alarm as `_request` ends, which a stream or a canceled effect outlasts.
+        loop, timer = asyncio.get_running_loop(), request._timer
+        alarm = loop.call_at(deadline, timer.timeout) if deadline and hasattr(timer, "timeout") else None
+        disarm = alarm.cancel if alarm else lambda: None
+        try:
+            with timer:
+                real = await handler(request)
+        except BaseException:
+            disarm()
+            raise
+        real.content.on_eof(disarm)
 
         async def close() -> None:
+            disarm()
             real.release()
 
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in real.raw_headers]
-        return Incoming(Record(real.status, real.reason or "", headers), real.content.iter_any(), close)
+        head = Record(real.status, real.reason or "", headers)
+        return Incoming(head, real.content.iter_any(), close, survives_cancel=True)
 
-    incoming = await exchange.perform_async(attempt)
+    with _spared(request._timer):
+        incoming = await exchange.perform_async(attempt)
     response = _response(aiohttp, request.request_info, incoming.record._replace(body=b""))
     _feed(exchange, incoming, response)
     return response
 
 
+@contextmanager
+def _spared(timer: Any) -> Iterator[None]:
+    """The timer of `total` cancels the tasks that are in it. Only the try is to be, so its error is saved."""
+    tasks = getattr(timer, "_tasks", [])
+    outside, tasks[:] = tasks[:], []
+    try:
+        yield
+    finally:
+        tasks.extend(outside)
+
+
 def _feed(exchange: calls.Exchange, incoming: Incoming, response: Any) -> None:
     """A chunk is fetched when the reader has none left, so a stream is read no further than it is wanted."""
-    content, chunks = response.content, exchange.chunks_async(incoming)
+    content, first = response.content, iter([incoming.record.body])
 
     async def more(_: str) -> None:
-        if chunk := await anext(chunks, b""):
+        if chunk := next(first, b"") or await exchange.next_chunk(incoming):
             content.feed_data(chunk)
         else:
             content.feed_eof()

@@ -9,11 +9,10 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from finch_agent.adapters.http import policy, records
+from finch_agent.adapters.http.bodies import Intake
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.http.incoming import Incoming, from_model
 from finch_agent.adapters.http.records import Record
@@ -28,7 +27,6 @@ from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.symptoms import GATEWAY_GAVE_UP
 
-STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq|stream\+json|x-mixed-replace|eventstream|^audio/")
 NOT_CONNECTED = re.compile(
     "Connect(?:ionRefused|Error|Timeout|or)|NewConnection|NameResolution|gaierror|PoolTimeout"
 )
@@ -37,18 +35,6 @@ UNSTORED = {
     records.TOO_LARGE: "over 64 MiB",
     records.CREDENTIAL: "a credential. If it may be sent again, name it in Agent(unsaved=[...])",
 }
-
-_piecemeal = ContextVar("finch_piecemeal", default=False)
-
-
-@contextmanager
-def asking(piecemeal: bool) -> Iterator[None]:
-    """Round a request, for a client that knows whether the agent wants the body piece by piece."""
-    token = _piecemeal.set(piecemeal)
-    try:
-        yield
-    finally:
-        _piecemeal.reset(token)
 
 
 def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = False) -> "Exchange | None":
@@ -87,23 +73,20 @@ class Exchange(Codec):
         self._dumped: tuple[bytes, Incoming] | None = None
         self._row: Row | None = None
         self._head = Record()
-        self._heard: list[bytes] | None = None  # these two of a stream that is being saved
-        self._size = 0
+        self._heard: Intake | None = None  # of a stream that is being saved
 
     def perform(self, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
         def work() -> Incoming:
-            incoming, chunks = Incoming(Record()), list[bytes]()
+            incoming, intake = Incoming(Record()), Intake(self.request.method, MAX_STEP_BYTES)
             try:
                 with out_of_sight():
-                    incoming = send(self._headers)
-                    if self._is_read_whole(incoming.record):
-                        all(self._fits(chunks, chunk) for chunk in incoming.rest)
+                    intake.read(incoming := send(self._headers))
             except Exception as error:
                 incoming.error = error
             finally:
-                if incoming.close and self._encoding == records.WHOLE:
+                if incoming.close and intake.encoding == records.WHOLE:
                     incoming.close()
-            return self._taken(incoming, chunks)
+            return self._taken(incoming, intake)
 
         if call := self._model and self._model(self.request.headers, b"".join(self.request.body)):
             return from_model(call, send)
@@ -117,20 +100,16 @@ class Exchange(Codec):
 
     async def perform_async(self, send: Callable[[dict[str, str]], Awaitable[Incoming]]) -> Incoming:
         async def work() -> Incoming:
-            incoming, chunks = Incoming(Record()), list[bytes]()
+            incoming, intake = Incoming(Record()), Intake(self.request.method, MAX_STEP_BYTES)
             try:
                 with out_of_sight():
-                    incoming = await send(self._headers)
-                    if self._is_read_whole(incoming.record):
-                        async for chunk in incoming.rest:
-                            if not self._fits(chunks, chunk):
-                                break
+                    await intake.read_async(incoming := await send(self._headers))
             except Exception as error:
                 incoming.error = error
             finally:
-                if incoming.close and self._encoding == records.WHOLE:
+                if incoming.close and intake.encoding == records.WHOLE:
                     await incoming.close()
-            return self._taken(incoming, chunks)
+            return self._taken(incoming, intake)
 
         is_call = not policy.fetches_credentials(self.request)
         found = await perform(self._run, self._call(work, True)) if is_call else None
@@ -153,35 +132,37 @@ class Exchange(Codec):
     async def chunks_async(self, incoming: Incoming) -> AsyncIterator[bytes]:
         if incoming.record.body:
             yield incoming.record.body
+        while chunk := await self.next_chunk(incoming):
+            yield chunk
+
+    async def next_chunk(self, incoming: Incoming) -> bytes:
+        """Of what follows the record's body, and empty at the end. It may be asked again after a cancel."""
         try:
-            if incoming.rest:
-                async for chunk in incoming.rest:
-                    yield self._hear(chunk)
+            while incoming.rest and not incoming.error:
+                if (chunk := await anext(incoming.rest, None)) is None:
+                    break
+                if chunk:
+                    return self._hear(chunk)
         except Exception as error:
             incoming.error = error
         self._end(incoming)
+        return b""
 
     def leave(self, ended: bool = False, error: Exception | None = None) -> None:
         heard, self._heard = self._heard, None
-        if heard is not None and (row := self._row) and self._run.durable and (ended or row.effect):
-            record = self._head._replace(body=b"".join(heard), ended=ended, error=self._dump_error(error))
+        if heard and (row := self._row) and self._run.durable and (ended or row.effect):
+            record = self._head._replace(body=heard.body, ended=ended, error=self._dump_error(error))
+            encoding, value = self._stored(record, records.WHOLE, is_stream=True)
             rest = Row(
                 row.key + records.REST, Kind.HTTP, row.name, State.DONE, branch=row.branch, replayed=False
             )
-            self._run.write(
-                rest._replace(encoding=records.WHOLE, value=records.dump(record, self.request.keys))
-            )
+            self._run.write(rest._replace(encoding=encoding, value=value))
 
     def dump(self, result: Result) -> tuple[str, bytes]:
         record = result.value.record._replace(error=self._dump_error(result.value.error))
-        if self._encoding == records.WHOLE and records.has_credential(
-            record, policy.names_a_token(self.request)
-        ):
-            self._encoding = records.CREDENTIAL
-        if self._encoding in (records.TOO_LARGE, records.CREDENTIAL):
-            record = Record(record.status, record.reason)
-        self._dumped = records.dump(record, self.request.keys), result.value
-        return self._encoding, self._dumped[0]
+        encoding, value = self._stored(record, self._encoding)
+        self._dumped = value, result.value
+        return encoding, value
 
     def load(self, row: Row, data: bytes) -> Incoming | None:
         """None if it is to be sent again."""
@@ -190,19 +171,19 @@ class Exchange(Codec):
             self._watch.part(Tokens)[request.headers[self._header]] = row.token
         if self._dumped and self._dumped[0] is data:
             if row.encoding == records.STREAMED:
-                self._head, self._heard = self._dumped[1].record, []
+                self._head, self._heard = self._dumped[1].record, Intake(request.method, MAX_STEP_BYTES)
+                self._hear(self._head.body)
                 self._watch.exits.callback(self.leave)
             return self._dumped[1]
-        record = records.load(data, request.keys)
         if row.encoding == records.STREAMED and (rest := self._run.ledger.rows.get(row.key + records.REST)):
-            record = records.load(self._run.load(rest.value), request.keys)
-        elif row.encoding != records.WHOLE:
+            row, data = row._replace(encoding=rest.encoding), self._run.load(rest.value)
+        if row.encoding != records.WHOLE:
             if row.effect and not (row.encoding == records.CREDENTIAL and policy.signs_in(request)):
                 self._refuse(row)
             self._run.refuse_if_stopping()
             return None
-        text = record.error and record.error.replace("\0", request.target)
-        return Incoming(record, error=raised.load(text.encode()) if text else None)
+        record = records.load(data, request.keys)
+        return Incoming(record, error=self._load_error(record.error))
 
     def _call(self, work: Callable[[], Any], is_async: bool) -> Call:
         request, name = self.request, f"{self.request.method} {self.request.host}"
@@ -225,29 +206,22 @@ class Exchange(Codec):
         is_lost = status in GATEWAY_GAVE_UP or bool(error and not NOT_CONNECTED.search(fault))
         return Result(incoming, fault=fault, lost=is_lost)
 
-    def _is_read_whole(self, head: Record) -> bool:
-        length = head.header("content-length")
-        if length.isdecimal() and int(length) > MAX_STEP_BYTES and self.request.method != "HEAD":
-            self._encoding = records.TOO_LARGE
-        elif not length and head.status in (200, 201, 202, 206) and self.request.method != "HEAD":
-            is_stream = _piecemeal.get() or STREAMS.search(head.header("content-type"))
-            self._encoding = records.STREAMED if is_stream else records.WHOLE
-        return self._encoding == records.WHOLE
-
-    def _fits(self, chunks: list[bytes], chunk: bytes) -> bool:
-        chunks.append(chunk)
-        self._size += len(chunk)
-        self._encoding = records.TOO_LARGE if self._size > MAX_STEP_BYTES else self._encoding
-        return self._size <= MAX_STEP_BYTES
-
-    def _taken(self, incoming: Incoming, chunks: list[bytes]) -> Incoming:
-        incoming.record = incoming.record._replace(body=b"".join(chunks))
+    def _taken(self, incoming: Incoming, intake: Intake) -> Incoming:
+        self._encoding, incoming.record = intake.encoding, incoming.record._replace(body=intake.body)
         if self._encoding == records.WHOLE:
             incoming.rest = incoming.close = None
         return incoming
 
+    def _stored(self, record: Record, encoding: str, is_stream: bool = False) -> tuple[str, bytes]:
+        is_sign_in = policy.names_a_token(self.request)
+        if encoding == records.WHOLE and records.has_credential(record, is_sign_in, is_stream):
+            encoding = records.CREDENTIAL
+        if encoding != records.WHOLE:
+            record = Record(record.status, record.reason)
+        return encoding, records.dump(record, self.request.keys)
+
     def _hear(self, chunk: bytes) -> bytes:
-        if self._heard is not None and not self._fits(self._heard, chunk):
+        if self._heard and not self._heard.keep(chunk):
             self._heard = None
         return chunk
 
@@ -259,11 +233,17 @@ class Exchange(Codec):
             raise incoming.error
 
     def _dump_error(self, error: Exception | None) -> str | None:
-        """Its text may quote the path and the query, either of which may be a key."""
+        """Its text may quote the cookies, and the path and the query, either of which may be a key."""
         if error is None:
             return None
-        text, target = raised.dump(error).decode(), self.request.target
+        text, target = records.masked(raised.dump(error), self.request.cookies).decode(), self.request.target
         return text.replace(target, "\0") if len(target) > 8 and json.dumps(target)[1:-1] == target else text
+
+    def _load_error(self, text: str | None) -> Exception | None:
+        if not text:
+            return None
+        data = text.replace("\0", self.request.target).encode()
+        return raised.load(records.unmasked(data, self.request.cookies))
 
     def _refuse(self, row: Row) -> NoReturn:
         why = f"a reply that was not stored, since it was {UNSTORED[row.encoding]}"

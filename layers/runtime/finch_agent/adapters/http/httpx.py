@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any
 
-from finch_agent.adapters.http import calls, transports
+from finch_agent.adapters.http import bodies, transports
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
 
@@ -19,7 +19,7 @@ def hook(httpx: Any) -> None:
     def watched(client: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, str(request.url))
         if not (call := seen and seen(request.headers, request.read())):
-            with calls.asking(bool(options.get("stream"))):
+            with bodies.asking(bool(options.get("stream"))):
                 return send(client, request, **options)
         arrival = _Arrival(httpx, request)
 
@@ -41,7 +41,7 @@ def hook(httpx: Any) -> None:
     async def watched_async(client: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, str(request.url))
         if not (call := seen and seen(request.headers, await request.aread())):
-            with calls.asking(bool(options.get("stream"))):
+            with bodies.asking(bool(options.get("stream"))):
                 return await send_async(client, request, **options)
         arrival = _Arrival(httpx, request)
 

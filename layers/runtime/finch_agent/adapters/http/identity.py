@@ -9,6 +9,7 @@ import io
 import json
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -22,6 +23,7 @@ FIELDS_BYTES = MIB  # a longer body is not searched for fields
 OPERATION = ("x-amz-target", "x-amz-copy-source", "soapaction", "range", "x-http-method-override")
 IDEMPOTENCY = ("idempotency-key", "x-idempotency-key", "paypal-request-id")
 KEY = re.compile(r"(?i)api[_-]?key|access[_-]?token|client[_-]?secret|subscription-key")
+MAYBE_KEY = re.compile(r"(?i).*(?:key|token|secret|password)")  # or it may say what is asked for
 KEY_HEADER = re.compile(r"(?i)(?:.*-)?(?:authorization|key|apikey|token|secret)")
 SIGNATURE = re.compile(
     r"(?i)x-(?:amz|goog|oss|tos)-(?:signature|date|credential|security-token|expires)"
@@ -30,6 +32,8 @@ SIGNATURE = re.compile(
 SIGNED = re.compile(r"(?i)expires|s[et]|sk[et]")  # these count as part of a signature only beside one
 TEMPORARY_NAME = re.compile(rb'(?<=; filename="tmp)[a-z0-9_]{8}')
 SECRET_SEGMENT = re.compile(r"[^/]*(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{20}[^/]*")
+WORD = re.compile(r"[!-~]+")
+COOKIE_VALUE = re.compile(r'="?([^;"\s\\]+)')
 SHORTEST_KEY = 8
 
 
@@ -91,7 +95,9 @@ class Request:
         if boundary := re.search(r'boundary="?([^";]+)', self.headers.get("content-type", "")):
             for line in self.body.lines():
                 found.update(TEMPORARY_NAME.sub(b"", line.replace(boundary[1].encode(), b"")))
-        elif keys := [value.encode() for name, value in self.keys.items() if name in self.fields]:
+        elif keys := [
+            each.encode() for name, each in self.fields.items() if KEY.fullmatch(name) and _is_key(each)
+        ]:
             found.update(re.sub(b"|".join(map(re.escape, keys)), b"", b"".join(self.body)))
         else:
             for block in self.body:
@@ -101,14 +107,21 @@ class Request:
     @cached_property
     def keys(self) -> dict[str, str]:
         """The credentials that it carries, by name. A reply may quote them."""
-        found = {name: each for name, each in (*self.query, *self.fields.items()) if KEY.fullmatch(name)}
-        for name, value in self.headers.items():
-            if KEY_HEADER.fullmatch(name) and name not in IDEMPOTENCY:
-                found[name] = value.rpartition(" ")[2]
-        texts = {name: each for name, each in found.items() if isinstance(each, str) and each.isascii()}
-        return {
-            name: each for name, each in texts.items() if len(each) >= SHORTEST_KEY and not each.isalpha()
-        }
+        pairs = [pair for pair in (*self.query, *self.fields.items()) if MAYBE_KEY.fullmatch(pair[0])]
+        pairs += [
+            (name, value)
+            for name, value in self.headers.items()
+            if KEY_HEADER.fullmatch(name) and name not in IDEMPOTENCY
+        ]
+        # By the word, since an error that quotes a stray line break escapes it.
+        return _named(
+            (name, word) for name, each in pairs if isinstance(each, str) for word in WORD.findall(each)[::-1]
+        )
+
+    @cached_property
+    def cookies(self) -> dict[str, str]:
+        """Masked only in an error. A page may quote one that has left the jar by the time of a replay."""
+        return _named(("cookie", each) for each in COOKIE_VALUE.findall(self.headers.get("cookie", "")))
 
     @property
     def idempotency_header(self) -> str | None:
@@ -118,6 +131,20 @@ class Request:
     def shown(self) -> str:
         """For the operator. A webhook's path is its key."""
         return self.headers.get("x-amz-target") or SECRET_SEGMENT.sub("…", self.path[:300])
+
+
+def _is_key(value: object) -> bool:
+    return isinstance(value, str) and value.isascii() and len(value) >= SHORTEST_KEY and not value.isalpha()
+
+
+def _named(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Those that look like keys. A name that comes again is numbered."""
+    found, counts = {}, Counter[str]()
+    for name, value in pairs:
+        if _is_key(value):
+            counts[name] += 1
+            found[name if counts[name] == 1 else f"{name}-{counts[name]}"] = value
+    return found
 
 
 def _text(value: object) -> str:

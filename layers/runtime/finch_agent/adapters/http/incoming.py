@@ -19,6 +19,9 @@ class Incoming:
     rest: Any = None
     close: Callable[[], Any] | None = None
     error: Exception | None = None
+    # A client that cannot tell how the agent will read the body gives one of these ways to stop waiting.
+    ready: Callable[[float], bool] | None = None  # whether `rest` has something within so many seconds
+    survives_cancel: bool = False  # `rest` loses nothing if a read is canceled
 
 
 def from_model(call: Any, send: Callable[[dict[str, str]], Incoming]) -> Incoming:

@@ -3,7 +3,8 @@
 Format 1 is zlib of one line of JSON followed by the body as it travelled. The line has `status`, `reason`,
 `headers`, `ended`, and `error`, which is what the client raised, as codecs/raised.py stores one. Where the
 reply quotes a credential of the request, it has a placeholder, which a replay fills from its own request.
-Such a body is stored without its compression.
+Such a body is stored without its compression. Either changes its length, so `missing` has the number of bytes
+by which it fell short of its Content-Length, and a replay works out that header afresh.
 """
 
 import io
@@ -23,6 +24,7 @@ WHOLE, STREAMED, TOO_LARGE, CREDENTIAL = "reply", "streamed", "too large", "cred
 REST = ":rest"  # ends the key of the row that has a stream's whole reply
 TOKEN = re.compile(r"(?i)(?:\w+_)?(?:access|refresh)_?token|id_token|SecretAccessKey|SecretString")
 SIGN_IN_TOKEN = re.compile(r"(?i)\w*token|jwt")
+FIELD = re.compile(rb'"(\w{3,64})"\s*:\s*"[^"]')
 SEARCHED_BYTES = 64 * 1024
 QUICK_BYTES = 1024 * 1024
 
@@ -50,43 +52,52 @@ class Record(NamedTuple):
 
 
 def dump(record: Record, keys: Mapping[str, str]) -> bytes:
-    spellings = _spellings(keys)
+    length = record.header("content-length")
+    missing = int(length) - len(record.body) if length.isdecimal() else 0
     if keys and record.header("content-encoding"):
         plain = record.decoded(MAX_STEP_BYTES + 1)
-        if len(plain) <= MAX_STEP_BYTES and any(key in plain for key in spellings.values()):
+        if len(plain) <= MAX_STEP_BYTES and any(key in plain for key in _spellings(keys).values()):
             headers = [each for each in record.headers if each[0].lower() != "content-encoding"]
             record = record._replace(headers=headers, body=plain)
     head = {name: value for name, value in record._asdict().items() if name != "body"}
-    line, body = encode(head), record.body
-    for placeholder, key in spellings.items():
-        line, body = (each.replace(key, placeholder) for each in (line, body))
+    line, body = masked(encode(head | {"missing": missing}), keys), masked(record.body, keys)
     return zlib.compress(line + b"\n" + body, 1 if len(body) > QUICK_BYTES else 6)
 
 
 def load(data: bytes, keys: Mapping[str, str]) -> Record:
     line, _, stored = zlib.decompress(data).partition(b"\n")
-    body = stored
-    for placeholder, key in _spellings(keys).items():
-        line, body = (each.replace(placeholder, key) for each in (line, body))
-    record = Record(**json.loads(line), body=body)
-    is_resized = record.ended and not record.error and body
+    head, body = json.loads(unmasked(line, keys)), unmasked(stored, keys)
+    length = str(len(body) + head.pop("missing", 0))
     headers = [
-        (name, str(len(body)) if is_resized and name.lower() == "content-length" else value)
-        for name, value in record.headers
+        (name, length if body and name.lower() == "content-length" else value)
+        for name, value in head.pop("headers")
     ]
-    return record._replace(headers=headers)
+    return Record(**head, headers=headers, body=body)
 
 
-def has_credential(record: Record, is_sign_in: bool) -> bool:
-    """In the fields of a JSON object, or of an object in it."""
+def masked(data: bytes, keys: Mapping[str, str]) -> bytes:
+    for placeholder, key in _spellings(keys).items():
+        data = data.replace(key, placeholder)
+    return data
+
+
+def unmasked(data: bytes, keys: Mapping[str, str]) -> bytes:
+    for placeholder, key in reversed(_spellings(keys).items()):
+        data = data.replace(placeholder, key)
+    return data
+
+
+def has_credential(record: Record, is_sign_in: bool, is_stream: bool) -> bool:
+    """In the fields of a JSON object, or of an object in it. In a stream or a fragment, in any field."""
+    text = record.decoded(MAX_STEP_BYTES if is_stream else SEARCHED_BYTES)
     try:
-        top = json.loads(record.decoded(SEARCHED_BYTES))
+        top = json.loads(text)
     except (ValueError, RecursionError):
-        return False
-    objects = (
-        [each for each in (top, *top.values()) if isinstance(each, dict)] if isinstance(top, dict) else []
-    )
-    names = [name for each in objects for name, value in each.items() if value and isinstance(value, str)]
+        names = {each[1].decode() for each in FIELD.finditer(text)} if is_stream or record.error else set()
+    else:
+        parts = (top, *top.values()) if isinstance(top, dict) else ()
+        fields = [field for each in parts if isinstance(each, dict) for field in each.items()]
+        names = {name for name, value in fields if value and isinstance(value, str)}
     return any(TOKEN.fullmatch(name) or (is_sign_in and SIGN_IN_TOKEN.fullmatch(name)) for name in names)
 
 

@@ -6,7 +6,7 @@ from http.client import responses
 from importlib import import_module
 from typing import Any
 
-from finch_agent.adapters.http import calls
+from finch_agent.adapters.http import bodies
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
 
@@ -21,7 +21,7 @@ def hook(requests: Any) -> None:
     def watched(session: Any, request: Any, **options: Any) -> Any:
         seen = spot(request.method, request.url)
         if not (call := seen and seen(request.headers, request.body)):
-            with calls.asking(bool(options.get("stream"))):
+            with bodies.asking(bool(options.get("stream"))):
                 return send(session, request, **options)
 
         def attempt() -> Reply:

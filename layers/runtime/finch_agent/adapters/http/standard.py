@@ -4,7 +4,10 @@ A request is written to the connection in pieces, so it is collected there, and 
 """
 
 import io
+import selectors
+import socket
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial, wraps
 from itertools import chain
 from types import SimpleNamespace
@@ -107,37 +110,75 @@ class _Held:
             vars(error)["finch_unsent"] = not is_sent
             connection.close()
             raise
-        return arriving(response, iter(partial(response.read1, BLOCK_BYTES), b""), response.close)
+        return arriving(response, _read(self._client, response), response.close, response)
 
 
-def arriving(response: Any, chunks: Iterator[bytes], close: Callable[[], None]) -> "Incoming":
+def _read(client: Any, response: Any) -> Iterator[bytes]:
+    yield from iter(partial(response.read1, BLOCK_BYTES), b"")
+    if response.length:  # read1 does not mind
+        raise client.IncompleteRead(b"", response.length)
+
+
+def arriving(response: Any, chunks: Iterator[bytes], close: Callable[[], None], beneath: Any) -> "Incoming":
+    """`beneath` is http.client's own response, or None if the agent will read the body whole."""
     from finch_agent.adapters.http.incoming import Incoming
     from finch_agent.adapters.http.records import Record
 
-    return Incoming(
-        Record(response.status, response.reason or "", list(response.headers.items())), chunks, close
-    )
+    head = Record(response.status, response.reason or "", list(response.headers.items()))
+    return Incoming(head, chunks, close, ready=None if beneath is None else partial(_is_ready, beneath))
+
+
+def _is_ready(response: Any, seconds: float) -> bool:
+    """It takes nothing, since a read that has timed out cannot be taken up again."""
+    wire = getattr(getattr(getattr(response, "fp", None), "raw", None), "_sock", None)
+    if not isinstance(wire, socket.socket) or response.length == 0:
+        return True
+    timeout, held = wire.gettimeout(), b""
+    if timeout is not None and timeout <= seconds:  # the client's own limit comes first
+        return True
+    wire.settimeout(0)
+    try:
+        held = response.fp.peek(1)
+    except OSError as error:
+        if not type(error).__name__.startswith("SSLWant"):
+            raise
+    finally:
+        wire.settimeout(timeout)
+    framing = 2 if response.chunked and response.chunk_left == 0 else 0  # the line break after a chunk
+    if len(held) > framing or getattr(wire, "pending", int)():
+        return True
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire, selectors.EVENT_READ)
+        return bool(selector.select(seconds))
 
 
 def rebuilt(client: Any, exchange: "Exchange", incoming: "Incoming") -> Any:
     """A real response, which reads from a socket that is not."""
-    socket = SimpleNamespace(makefile=lambda *_: io.BufferedReader(_Wire(exchange, incoming), BLOCK_BYTES))
-    response = client.HTTPResponse(socket, method=exchange.request.method)
+    wire = _Wire(client, exchange, incoming)
+    no_socket = SimpleNamespace(makefile=lambda *_: io.BufferedReader(wire, BLOCK_BYTES))
+    response = client.HTTPResponse(no_socket, method=exchange.request.method)
     response.begin()
     response.will_close = False  # the real connection is dealt with
     return response
 
 
 class _Wire(io.RawIOBase):
-    def __init__(self, exchange: "Exchange", incoming: "Incoming") -> None:
+    def __init__(self, client: Any, exchange: "Exchange", incoming: "Incoming") -> None:
         self._exchange, self._incoming, self._held = exchange, incoming, memoryview(b"")
-        self._chunks = _travelling(exchange, incoming)
+        self._chunks = _travelling(client, exchange, incoming)
+        self._error: Exception | None = None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._held = self._held or memoryview(next(self._chunks, b""))
+        if self._error:  # or the generator that it ended would look like the end of the body
+            raise self._error
+        try:
+            self._held = self._held or memoryview(next(self._chunks, b""))
+        except Exception as error:
+            self._error = error
+            raise
         size = min(len(buffer), len(self._held))
         buffer[:size], self._held = self._held[:size], self._held[size:]
         return size
@@ -150,7 +191,7 @@ class _Wire(io.RawIOBase):
             self._exchange.leave()
 
 
-def _travelling(exchange: "Exchange", incoming: "Incoming") -> Iterator[bytes]:
+def _travelling(client: Any, exchange: "Exchange", incoming: "Incoming") -> Iterator[bytes]:
     record = incoming.record
     lines = [
         f"HTTP/1.1 {record.status} {record.reason}",
@@ -158,8 +199,10 @@ def _travelling(exchange: "Exchange", incoming: "Incoming") -> Iterator[bytes]:
     ]
     yield "\r\n".join([*lines, "", ""]).encode("latin-1", "replace")
     is_chunked = record.header("transfer-encoding").lower() == "chunked"
-    for chunk in filter(None, exchange.chunks(incoming)):
-        yield b"%x\r\n%s\r\n" % (len(chunk), chunk) if is_chunked else chunk
+    # Where a body falls short of its length, the response that reads this finds that out in its own way.
+    with suppress(*() if is_chunked else (client.IncompleteRead,)):
+        for chunk in filter(None, exchange.chunks(incoming)):
+            yield b"%x\r\n%s\r\n" % (len(chunk), chunk) if is_chunked else chunk
     yield b"0\r\n\r\n" * is_chunked
 
 

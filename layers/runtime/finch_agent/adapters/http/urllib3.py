@@ -78,4 +78,5 @@ def _attempt(send: Any, connection: Any, options: dict[str, Any], replaced: dict
     except BaseException:
         connection.close()
         raise
-    return standard.arriving(response, chunks(), close)
+    beneath = None if options["preload_content"] else getattr(response, "_original_response", None)
+    return standard.arriving(response, chunks(), close, beneath)

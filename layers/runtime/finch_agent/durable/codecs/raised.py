@@ -2,7 +2,8 @@
 
 A model is told of a tool's error, so its next request holds the error's text, and a framework may act on the
 error's type. Both must be the same in every run, so the first run raises the rebuilt error too. What is kept
-is the class's name, the text, and those arguments and attributes that are JSON.
+is the class's name, the text, and those arguments and attributes that are JSON. An attribute that is a
+named tuple or another error is kept as one too, since a client's error reads its properties from those.
 """
 
 import json
@@ -16,6 +17,7 @@ from finch_agent.protocol.documents import Document, encode
 
 MAX_SUMMARY_LENGTH = 8000  # the function redacts it before it is cut again, so no secret is left in half
 MAX_PART_BYTES = 100_000
+MAX_DEPTH = 2  # of errors inside an error
 
 
 def summary(error: BaseException) -> str:
@@ -24,8 +26,16 @@ def summary(error: BaseException) -> str:
 
 
 def dump(error: Exception) -> bytes:
+    return encode(_described(error, MAX_DEPTH))
+
+
+def load(data: bytes) -> Exception:
+    return _rebuilt(json.loads(data))
+
+
+def _described(error: Exception, depth: int) -> Document:
     arguments = list(error.__reduce__()[1] if isinstance(error, OSError) else error.args)  # with its filename
-    saved = {
+    saved: Document = {
         "classes": [name_of(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)],
         "name": type(error).__name__,
         "str": _shown(str, error),
@@ -37,15 +47,37 @@ def dump(error: Exception) -> bytes:
         invalid: Any = error  # a ValidationError, which only pydantic can make
         with suppress(ValueError):
             saved["validation"] = [invalid.title, json.loads(invalid.json())]
-    return encode(saved)
+    if isinstance(error, OSError) and error.errno and _fits(system := [error.errno, error.strerror]):
+        saved["system"] = system  # a subclass may keep these out of its arguments
+    if parts := {name: part for name, value in vars(error).items() if (part := _part(value, depth))}:
+        saved["parts"] = parts
+    return saved
 
 
-def load(data: bytes) -> Exception:
-    saved = json.loads(data)
+def _part(value: object, depth: int) -> Document | None:
+    part: Document | None = None
+    if isinstance(value, Exception) and depth:
+        with suppress(Exception):
+            part = _described(value, depth - 1)
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        # Beside a live object there may be its password, as in aiohttp's key of a connection to a proxy.
+        plain = [each if isinstance(each, str | int | float) else None for each in value]
+        part = {"tuple": name_of(type(value)), "fields": value if _fits(value) else plain}
+    return part if _fits(part) else None
+
+
+def _rebuilt(saved: Document) -> Exception:
+    attributes = dict(saved["attributes"])
+    for name, part in saved.get("parts", {}).items():
+        with suppress(Exception):  # its class has gone, or has other fields now
+            kind: Any = "tuple" in part and find(part["tuple"], tuple)
+            attributes[name] = kind._make(part["fields"]) if "tuple" in part else _rebuilt(part)
     for make in _ways(saved):
         with suppress(Exception):
             error = make()
-            vars(error).update(saved["attributes"])
+            vars(error).update(attributes)
+            if isinstance(error, OSError) and "system" in saved:
+                error.errno, error.strerror = saved["system"]
             getattr(error, "__notes__", None)  # as a traceback will. urllib's error asks its lost response
             if "validation" in saved or (str(error), repr(error)) == (saved["str"], saved["repr"]):
                 return error
