@@ -136,7 +136,7 @@ def test_a_cancel_while_the_buyer_thinks_buys_nothing_and_cleans_up(finch, agent
 def test_a_question_is_not_put_down_to_a_payment_beside_it(finch, agent, shop):
     async def release():
         await heard(shop, "asked pear")
-        asyncio.get_running_loop().call_later(0.2, shop.tell, "go")
+        shop.tell_soon("go")
 
     @agent.task
     async def handler(task):
@@ -180,7 +180,7 @@ def gives_up(shop, then):
     looks = iter([True])  # one more, in which the reply is heard
 
     def buyer(_):
-        if shop.heard[-1] == "asked pear":
+        if "later" not in shop.heard:
             shop.tell("later")
         is_out = any(each.get_coro().__name__ == "_send" for each in asyncio.all_tasks())
         return None if is_out or next(looks, False) else then()

@@ -224,7 +224,7 @@ def test_over_http_a_replay_goes_on_in_the_same_session_and_ends_it(finch, shop,
 @pytest.mark.skipif(IS_FIRST, reason="version 1 has only sessions")
 def test_a_server_with_no_sessions_is_never_sent_a_change_again(finch, agent, shop):
     shopping(agent, shop, "new http")
-    assert finch.task("Shop").answer("pear").text.endswith("apple pear")
+    assert finch.task("Shop").answer("pear").text == "Paid for apple pear"
     assert shop.heard[:-1] == ["add apple", "add pear"]
 
 

@@ -2,7 +2,9 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -33,4 +35,6 @@ def remote(tmp_path_factory):
 
 @pytest.fixture
 def shop(remote):
-    return Shop(*remote)
+    with closing(Shop(*remote)) as shop:
+        urlopen(f"{shop.url}/empty", b"", timeout=120).close()
+        yield shop

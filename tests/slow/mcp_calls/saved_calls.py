@@ -8,7 +8,7 @@ import anyio
 import mcp
 import pytest
 
-from finch_agent import Agent, Canceled, ask_buyer
+from finch_agent import Agent, Canceled, ask_buyer, saved
 from finch_agent.durable.outcomes import Asked, Ended
 from finch_agent.durable.row import Kind, State
 from tests.saving.shop import serving
@@ -117,7 +117,7 @@ def test_a_timeout_is_replayed_and_the_agents_own_retry_is_made(finch, agent, sh
 def test_a_pause_in_another_branch_lets_a_payment_finish(finch, agent, shop):
     async def ask():
         await heard(shop, "charge")
-        asyncio.get_running_loop().call_later(0.2, shop.tell, "go")
+        shop.tell_soon("go")
         return ask_buyer("More?")
 
     @agent.task
@@ -127,6 +127,28 @@ def test_a_pause_in_another_branch_lets_a_payment_finish(finch, agent, shop):
 
     assert finch.task("Shop").answer("No").data == ["None", "No"]
     assert shop.heard.count("charge") == 1
+
+
+def test_in_a_pause_a_step_that_closes_its_session_leaves_the_call_that_it_gave_up(finch, agent, shop):
+    @saved
+    async def watch():
+        async with shop.session() as session:
+            held = asyncio.create_task(session.call_tool("hold", {"until": "never"}))
+            await heard(shop, "go")
+        await asyncio.gather(held, return_exceptions=True)
+        return "Seen"
+
+    async def ask():
+        await heard(shop, "hold")
+        shop.tell_soon("go")
+        return ask_buyer("More?")
+
+    @agent.task
+    async def handler(task):
+        return list(await asyncio.gather(watch(), ask()))
+
+    assert finch.task("Shop").answer("No").data == ["Seen", "No"]
+    assert shop.heard.count("hold") == 1
 
 
 def test_two_servers_of_one_name_are_not_confused(finch, agent, shop):

@@ -87,6 +87,10 @@ def serve(number):
 
     async def app(scope, receive, send):
         session = dict(scope.get("headers", ())).get(b"mcp-session-id")
+        if scope.get("path") == "/empty":  # the newer protocol has no sessions, so its clients share a basket
+            baskets.pop(None, None)
+            await send({"type": "http.response.start", "status": 204})
+            return await send({"type": "http.response.body"})
         if scope.get("path") == "/forget":
             ended.update(each.encode() for each in baskets if each)
         if session in ended or scope.get("path") == "/forget":

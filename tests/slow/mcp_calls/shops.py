@@ -1,5 +1,6 @@
 """Sessions with the two servers in either version of `mcp`, and an order that waits in place or is killed."""
 
+import asyncio
 import json
 import os
 import sys
@@ -42,7 +43,7 @@ class Shop:
     """`kind` is plain, stdio, http or sse. With version 2, `new stdio` and `new http` speak its protocol."""
 
     def __init__(self, log, url=None):
-        self.log, self.url = log, url
+        self.log, self.url, self._timers = log, url, []
         log.write_text("")
 
     @property
@@ -52,6 +53,14 @@ class Shop:
     def tell(self, line):
         with self.log.open("a") as file:
             file.write(f"{line}\n")
+
+    def tell_soon(self, line):
+        self._timers.append(asyncio.get_running_loop().call_later(0.2, self.tell, line))
+
+    def close(self):
+        """The loop and the log outlast a test, so a replay's timer would write in a later test's log."""
+        for each in self._timers:
+            each.cancel()
 
     def program(self, kind="plain", *words):
         script = ["-S", "-E", HERE / "plain_server.py"] if kind == "plain" else [HERE / "sdk_server.py"]

@@ -49,6 +49,7 @@ def hook(module: ModuleType) -> None:
         session = None if fault else session_of(self)
         try:
             if session:
+                session.line.give_up()
                 await session.close()
         except BaseException as error:
             await leave(self, type(error), error, error.__traceback__)

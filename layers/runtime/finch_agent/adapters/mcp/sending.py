@@ -61,6 +61,12 @@ class Line:
                 self._unplaced -= 1
             return await asker.put(question) if asker else CROWDED
 
+    def give_up(self) -> None:
+        """A step that closes the session itself has left its calls, so a pause must not wait for them."""
+        if not here().maker and (step := here().step):
+            for each in [each for each in self.out if each.place.step is step]:
+                each.end()
+
     def close(self) -> None:
         for each in self.out:
             each.task.cancel()
