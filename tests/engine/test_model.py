@@ -87,6 +87,13 @@ GROUP = Parallel(
 )
 # Shapes that a small sample could miss. Each has shown a fault, in the engine or in a copy broken on purpose.
 SHAPES = {
+    "a step that uses a session while another branch pauses": Case(
+        (Parallel("gather", ((Step((SEARCH, Request("pay", route="session")), "once"),), (SEARCH, ASK))),),
+        awaits=True,
+    ),
+    "a pause in the middle of a rebuild": Case(
+        (ADD, ASK, Parallel("gather", ((Request("read", route="session"),), (SEARCH, ASK)))), awaits=True
+    ),
     "a pause on the handler's own loop": Case((Parallel("task group", ((Tool("flaky"),), (BOOK,))),)),
     "steps that a TaskGroup's pause lets finish": Case((GROUP,), awaits=True),
     "the same in a thread": Case((Parallel("threads", ((GROUP,), ())),)),

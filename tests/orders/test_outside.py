@@ -315,9 +315,9 @@ def test_a_replay_sends_an_mcp_server_only_reads_and_what_rebuilds_it(orders, re
     ) and "  saved  mcp       till.pay\n" in result.stdout
     result, tools = sent("await basket('view')")
     assert (reply_of(result)[1], tools) == ("apple pear", ["add", "add", "view"])
-    result, tools = sent("await basket('pay')")
-    assert "would make the MCP call 'basket.pay'" in result.stdout and "pay" not in tools
-    assert sent("await basket('pay')", "--live")[1] == ["add", "add", "pay"]
+    result, tools = sent(more := "await basket('add', item='fig')")
+    assert "would make the MCP call 'basket.add'" in result.stdout and len(tools) < 3
+    assert sent(more, "--live")[1] == ["add", "add", "add"]
 
 
 def test_a_replay_cannot_join_or_end_the_buyers_session_with_an_mcp_server(orders):

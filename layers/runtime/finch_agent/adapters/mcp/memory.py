@@ -208,6 +208,8 @@ class Memory:
         finally:
             sending.end()
         self._is_unsure = False
+        if reply.lost and (stop := self._run.stop) and not isinstance(stop, Ended):
+            self._run.halt(stop)  # the pause has closed the session
         self._received().add(row.key)
         if reply.lost or bool(reply.fault) != (row.state is State.FAILED):
             now, before = reply.fault or "it worked", row.error or "it worked"

@@ -14,6 +14,7 @@ from finch_agent.adapters.mcp.sending import Line
 from finch_agent.adapters.watching import Watch
 from finch_agent.durable.branches import here
 from finch_agent.durable.identity import digest
+from finch_agent.durable.row import Kind
 from finch_agent.durable.stopping import GLANCE_SECONDS
 from finch_agent.protocol.documents import Document
 
@@ -91,5 +92,8 @@ class Session:
             self.memory.close(with_its_step=bool(self._step and self._step.working))
 
     def _is_awaited(self) -> bool:
-        awaited = self.run.awaited
+        awaited, loops = self.run.awaited, (None, asyncio.get_running_loop())
+        steps = [each for each in awaited if each.row.kind in (Kind.STEP, Kind.TOOL) and each.loop in loops]
+        if steps and not here().step:  # one of them may have yet to use this session
+            return True
         return any(each in awaited for sending in self.line.out for each in sending.place.tries())
