@@ -34,6 +34,7 @@ def paying(finch, monkeypatch, why, **options):
     package.ClientSession = session.ClientSession
     for each in (package, session):
         monkeypatch.setitem(sys.modules, each.__name__, each)
+    monkeypatch.delitem(sys.modules, "mcp.client.streamable_http", raising=False)  # of the real package
     finch.agent = Agent(prices={"any": (1, 1)})
 
     @finch.agent.task(**options)
