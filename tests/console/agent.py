@@ -129,7 +129,7 @@ def work(task):
             task.step(f"weigh-{bird}", weigh, bird, retries=1) for bird in ("wren", "robin", "finch", "dodo")
         ]
     if task.text.startswith("fetch"):
-        task.step("note", lambda: (task.tmp / "<img src=x>.md").write_text("Wren"))
+        task.step("note", lambda: (task.tmp / "<img src=x>.md").write_text("Lark"))
         urllib.request.urlopen(task.text.removeprefix("fetch ")).close()
         return "Fetched."
     if task.text.startswith("gate"):
