@@ -69,9 +69,9 @@ def place(frame: FrameType, source: str) -> "tuple[Watch, str] | None":
 
 
 def hook_time(module: Any) -> None:
-    def at(convert: Callable[..., Any], given: int = 0) -> None:
+    def at(name: str, convert: Callable[..., Any], given: int = 0) -> None:
         """With so many arguments, the function of that name reads the clock."""
-        real = getattr(module, name := names.pop(0))
+        real = getattr(module, name)
 
         def read(*arguments: Any) -> Any:
             now = _reading(sys._getframe(1), "time") if Stopping.active and len(arguments) == given else None
@@ -80,14 +80,13 @@ def hook_time(module: Any) -> None:
         _originals.append((vars(module), name, real))
         swap(module, name, read)
 
-    names = ["time", "time_ns", "localtime", "gmtime", "ctime", "strftime"]
     local, text = module.localtime, module.strftime
-    at(float)
-    at(lambda now: round(now * 10**6) * 1000)
-    at(local)
-    at(module.gmtime)
-    at(module.ctime)
-    at(lambda now, form: text(form, local(now)), given=1)
+    at("time", float)
+    at("time_ns", lambda now: round(now * 10**6) * 1000)
+    at("localtime", local)
+    at("gmtime", module.gmtime)
+    at("ctime", module.ctime)
+    at("strftime", lambda now, form: text(form, local(now)), given=1)
 
 
 def hook_datetime(module: Any) -> None:

@@ -25,7 +25,7 @@ from finch_agent.durable.divergence import RIVAL_SECONDS, catching_up
 from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Row, State
-from finch_agent.durable.stopping import Stopping
+from finch_agent.durable.run import Run
 from finch_agent.errors import Fail
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Edits:
 
 
 class Changes:
-    def __init__(self, run: Any, root: str) -> None:
+    def __init__(self, run: Run, root: str) -> None:
         self._run, self._root, self._lock = run, os.path.realpath(root), threading.RLock()
         self._open: set[Edits] = set()
         self._numbers: dict[str, int] = {}  # by path: of the archive that it is from, or is in
@@ -195,7 +195,7 @@ class Changes:
 
     def _was_cut_off(self, key: str, beside: Row) -> bool:
         """Its row may be from a later go, which began after the other had ended."""
-        row: Row | None = self._run.ledger.rows.get(key)
+        row = self._run.ledger.rows.get(key)
         return (
             not row or row.state in (State.STARTED, State.RAISED) or (row.started_at or 0) > beside.saved_at
         )
@@ -210,7 +210,6 @@ class Changes:
         failure = Fail("step_in_doubt", "The task was interrupted, and its files could not be put back.")
         failure.add_note(why)
         self._run.halt(failed(failure))
-        raise failure
 
     def _look(self) -> Look:
         """The signs of a change, for each path. A folder has only its mode."""
@@ -234,7 +233,7 @@ def _listen() -> None:
     """Only once there is need, since a hook cannot be removed and slows much else a little."""
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in EVENTS and (run := Stopping.active) and run.durable and run.changes:
+        if event in EVENTS and (run := Run.active) and run.durable and run.changes:
             run.changes.hear(event, arguments)
 
     sys.addaudithook(hear)

@@ -23,12 +23,8 @@ from finch_agent.errors import Busy, Canceled, Fail, Misuse
 from finch_agent.events import Event
 
 ERROR = "error"  # the encoding of a saved exception
-NARRATED = (
-    Kind.STEP,
-    Kind.TOOL,
-    Kind.HTTP,
-    Kind.MCP,
-)  # the others have a log line of their own, or need none
+# The others have a log line of their own, or need none.
+NARRATED = (Kind.STEP, Kind.TOOL, Kind.HTTP, Kind.MCP)
 RESUMED = (*NARRATED, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
 ENDED = ("state", "started_at", "seconds", "tries", "error")
 

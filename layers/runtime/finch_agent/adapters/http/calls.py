@@ -45,12 +45,10 @@ def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = Fa
     if (watch := current()) is None or not url.startswith(("http://", "https://")):
         return None
     model = spot(method, url) if or_model else None
-    if not (model or watch.is_saving()):
+    if not ((is_saving := watch.is_saving()) or model):
         return None
     request = Request(method, url, headers)
-    is_saved = watch.is_saving() and not (
-        policy.is_unsaved(watch, request) or policy.tidies_up(watch, request)
-    )
+    is_saved = is_saving and not (policy.is_unsaved(watch, request) or policy.tidies_up(watch, request))
     return Exchange(watch, request, is_saved, model) if is_saved or model else None
 
 
