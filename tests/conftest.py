@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from finch_agent import Agent
+
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
 os.environ.update(
@@ -35,6 +37,22 @@ def pytest_report_header(config):
     if (seed := config.getoption("--seed", None)) is not None:
         return f"seed: {seed}. To repeat this run: make test-long SEED={seed}"
     return None
+
+
+@pytest.fixture
+def agent(finch):
+    """An empty agent, which the `finch` fixture runs."""
+    finch.agent = Agent()
+    return finch.agent
+
+
+@pytest.fixture
+def world(agent):
+    """The same agent under the deployed handlers, for what happens between two steps of one run."""
+    from tests.world import World  # it loads moto, which the tests that run in a subprocess do without
+
+    with World(agent) as world:
+        yield world
 
 
 @pytest.fixture

@@ -5,19 +5,12 @@ from finch_agent.durable import notices
 from finch_devkit.testing.memory import Memory
 from tests.models.calling import PRICES
 from tests.models.server import serving
-from tests.world import World
 
 
 @pytest.fixture
 def agent(finch):
     finch.agent = Agent(prices=PRICES)
     return finch.agent
-
-
-@pytest.fixture
-def world(agent):
-    with World(agent) as world:
-        yield world
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import pytest
 
 from finch_agent import Agent
 from tests.models.server import KEY, serving
-from tests.world import World
 
 
 @pytest.fixture(autouse=True)
@@ -20,12 +19,6 @@ def no_keys(monkeypatch):
 def agent(finch):
     finch.agent = Agent(prices={"small": (1000, 1000)})  # $0.12 a call
     return finch.agent
-
-
-@pytest.fixture
-def world(agent):
-    with World(agent) as world:
-        yield world
 
 
 @pytest.fixture

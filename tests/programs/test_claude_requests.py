@@ -92,7 +92,7 @@ def test_the_model_keeps_the_first_runs_names_and_the_program_gets_its_own():
 
 @pytest.mark.parametrize(
     ("folders", "is_same"),
-    [(("/work/tmpa1b2c3d4/in", "/work/tmpe5f6g7h8/in"), True), (("/work/oslo", "/work/rome"), False)],
+    [(("/trip/tmpa1b2c3d4/in", "/trip/tmpe5f6g7h8/in"), True), (("/trip/oslo", "/trip/rome"), False)],
 )
 def test_only_a_working_folder_with_a_random_name_is_the_same_under_another(folders, is_same):
     readings = Readings()

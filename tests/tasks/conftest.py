@@ -5,18 +5,11 @@ import pytest
 
 from finch_agent import Agent
 from finch_agent.telemetry import logger
-from tests.world import World
 
 
 @pytest.fixture
 def agent():
     return Agent()
-
-
-@pytest.fixture
-def world(agent):
-    with World(agent) as world:
-        yield world
 
 
 @pytest.fixture
