@@ -59,6 +59,8 @@ NEVER = {
     "asyncio",
     "pydantic",
     "finch_devkit",
+    "anyascii",
+    "webencodings",
     "aws_xray_sdk",
     "aws_lambda_powertools.event_handler",
 }

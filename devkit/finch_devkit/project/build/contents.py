@@ -42,7 +42,7 @@ NEEDED = """
 RUNTIME_PACKAGES = {
     *("attr", "attrs", "aws_lambda_powertools", "boto3", "botocore", "dateutil", "jmespath", "jsonschema"),
     *("jsonschema_specifications", "pynamodb", "referencing", "rpds", "s3transfer", "typing_extensions"),
-    *("tzdata", "urllib3"),
+    *("anyascii", "tzdata", "urllib3", "webencodings"),
 }
 RUNTIME_NAMES = re.compile(r"finch_agent(_\w+)?|awslambdaric|runtime_client")
 
