@@ -74,10 +74,7 @@ def read(call: Turn | Task) -> str:
         raise Fail("too_long", "I can check 1 MB of text at a time. Please send less.")
     if other := [f for f in call.files if not f.media_type.startswith(("text/", "application/octet-stream"))]:
         raise Fail("unreadable", f"I cannot read {other[0].media_type}. Please send a text or Markdown file.")
-    try:
-        return "\n\n".join([file.read().decode("utf-8-sig") for file in call.files] or [call.text])
-    except UnicodeDecodeError:
-        raise Fail("unreadable", "I cannot read a file that is not UTF-8. Please save it as UTF-8.") from None
+    return "\n\n".join([file.text() for file in call.files] or [call.text])
 
 
 def review(text: str, limit: int) -> dict[str, Any]:

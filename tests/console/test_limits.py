@@ -116,9 +116,10 @@ def test_a_markdown_link_leads_only_out_of_the_console():
     assert markdown.render("[a](files/1)") == [["p", {}, ["span", {"title": "files/1"}, "a"]]]
 
 
-def test_a_markdown_file_as_windows_saves_it_keeps_its_first_heading(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_markdown_file_as_windows_saves_it_keeps_its_first_heading(tmp_path, encoding):
     files = Files(tmp_path)
-    file = files.upload("NOTES.MD", "\ufeff# 雀\r\n".encode())
+    file = files.upload("NOTES.MD", "\ufeff# 雀\r\n".encode(encoding))
     assert files.beginning(file["id"])["markdown"] == [["h1", {}, "雀"]]
 
 

@@ -333,11 +333,3 @@ def test_rows_and_log_lines_say_what_each_step_did(world, agent, caplog):
     assert lines == [
         (f"a step {did}", f"step:{name}") for name in ("plan", "fetch") for did in ("started", "ended")
     ]
-
-
-def test_a_files_text_is_decoded_or_the_buyer_is_told(finch, agent):
-    agent.task(lambda task: task.files[0].text(*task.parameters.values()))
-    assert finch.task(("a.txt", "\ufeffcafé\r\n".encode())).text == "café\r\n"
-    assert finch.task(("a.txt", "café".encode("cp1252")), parameters={"as": "cp1252"}).text == "café"
-    error = finch.task(("a.txt", "café".encode("utf-16"))).error
-    assert (error.code, "is not UTF-8 text" in error.message) == ("unreadable_file", True)

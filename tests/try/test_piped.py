@@ -29,6 +29,11 @@ def test_a_whole_pipe_can_be_one_message_with_files_and_data(dev, piped, tmp_pat
     assert result.stdout == "1: 'one\\ntwo' [('text/plain', 'A')] [{'n': 1}]\n"
 
 
+@pytest.mark.parametrize("arguments", [[], ["-"]])
+def test_a_pipe_may_be_utf16_with_its_mark(dev, piped, arguments):
+    assert piped(*arguments, input="上海\r\n".encode("utf-16")).stdout == "1: '上海' [] []\n"
+
+
 def test_the_agents_text_stays_text_and_a_failure_exits_with_1(dev, piped):
     result = piped(input=b"hostile\nfail\n")
     assert result.stdout == SPELLED_OUT + "\n"
@@ -86,6 +91,7 @@ def test_direct_output_is_json_that_a_terminal_does_not_obey(dev, piped):
     [
         ([], b"", "There is no message"),
         ([], b"caf\xe9\n", "not UTF-8"),
+        ([], "hi\n".encode("utf-32"), "not UTF-8"),
         ([], b"/attach nowhere.txt\nhi\n", "no readable file at 'nowhere.txt'"),
         (["--attach", "/dev/stdin", "hi"], b"piped", "not a regular file"),
         (["--mode", "direct", "words"], b"", "input is not JSON"),

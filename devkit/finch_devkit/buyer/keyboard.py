@@ -6,8 +6,11 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import webencodings
 
 from finch_devkit.buyer.screen import Screen
 from finch_devkit.check.documents import parse_json
@@ -23,11 +26,10 @@ class Keyboard:
         self.interactive = sys.stdin.isatty()
         self.had_message = bool(message.strip())
         self._screen, self._waiting = screen, list(extras)
+        self._pipe_is_unread = not self.interactive
         if self.interactive:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401  (gives `input` editing and history, and lifts its length limit)
-        elif isinstance(sys.stdin, io.TextIOWrapper):
-            sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
         self._first = self.rest() if message == "-" else message.strip()
         if message == "-" and not (self._first or extras):
             raise Problem("There is no message: standard input is empty.")
@@ -69,19 +71,26 @@ class Keyboard:
         return self._first or ((self._line(prompt) or "") if self.interactive else self.rest())
 
     def rest(self) -> str:
-        try:
-            return sys.stdin.read().strip()
-        except UnicodeDecodeError:
-            raise _not_text() from None
+        return self._read(sys.stdin.read)
+
+    def _read(self, read: Callable[[], str]) -> str:
+        if self._pipe_is_unread and isinstance(sys.stdin, io.TextIOWrapper):
+            self._pipe_is_unread = False
+            start = sys.stdin.buffer.peek() if isinstance(sys.stdin.buffer, io.BufferedReader) else b""
+            marked = webencodings.decode(start, "utf-8")[1].name
+            encoding = "utf-8-sig" if marked == "utf-8" else "utf-16"  # these two drop the mark
+            sys.stdin.reconfigure(encoding=encoding, errors="strict", newline=None)
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := read()):
+                return text.strip()
+        raise Problem("The input is not UTF-8 text. Save it as UTF-8, or send it with --attach.")
 
     def _line(self, prompt: str) -> str | None:
         editing = self.interactive and sys.stdout.isatty()
         if self.interactive and not editing:  # `input` would write the prompt among the agent's answers.
             print(prompt, end="", file=sys.stderr, flush=True)
         try:
-            return input(prompt if editing else "").strip()
-        except UnicodeDecodeError:
-            raise _not_text() from None
+            return self._read(lambda: input(prompt if editing else ""))
         except (EOFError, KeyboardInterrupt) as ending:
             if self.interactive:
                 self._screen.note("")
@@ -102,7 +111,3 @@ class Keyboard:
         if not self.interactive:
             raise Problem(f"There is no readable file at {typed!r}.")
         self._screen.note(f"There is no readable file at {typed!r}.", "red")
-
-
-def _not_text() -> Problem:
-    return Problem("The input is not UTF-8 text. Save it as UTF-8, or send it with --attach.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import webencodings
 from werkzeug.http import parse_range_header
 
 from finch_devkit.console import markdown
@@ -78,7 +79,7 @@ class Files:
         """As much of a text as a preview shows."""
         file = self.find(id)
         with file.path.open("rb") as stream:
-            text, cut = stream.read(PREVIEW_BYTES).decode("utf-8-sig", "replace"), bool(stream.read(1))
+            text, cut = webencodings.decode(stream.read(PREVIEW_BYTES), "utf-8")[0], bool(stream.read(1))
         text += "\n\n… Open the file for the rest." if cut else ""
         return {"text": text, "markdown": markdown.render(text) if file.preview == "markdown" else None}
 

@@ -33,12 +33,13 @@ def test_the_contract_test_of_a_generation_gets_a_file_of_the_offers_type(finch,
     )
 
 
-def test_a_file_saved_on_windows_reads_the_same_and_utf16_is_named(finch):
+def test_a_file_saved_on_windows_reads_the_same_or_the_buyer_is_told(finch):
     text = "A heading\n\nFinches sing."
     clean = finch.conversation(("a.txt", text)).text
     assert clean.startswith("Words: 4. Sentences: 2.")
     assert finch.conversation(("a.txt", text.replace("\n", "\r\n").encode("utf-8-sig"))).text == clean
-    assert "UTF-8" in finch.conversation(("a.txt", text.encode("utf-16"))).error.message
+    assert finch.conversation(("a.txt", text.encode("utf-16"))).text == clean
+    assert "UTF-8" in finch.conversation(("a.txt", "Café".encode("cp1252"))).error.message
 
 
 def test_a_picture_is_refused_with_a_reason(finch):

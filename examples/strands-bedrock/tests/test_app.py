@@ -25,7 +25,6 @@ def test_the_model_is_told_of_a_column_that_is_not_there(finch):
 
 def test_a_file_in_another_encoding_ends_the_order_before_any_model_call(finch):
     finch.model.says("Unused")
-    assert (
-        finch.task("What did we sell?", ("sales.csv", SALES.encode("utf-16"))).error.code == "unreadable_file"
-    )
+    sales = f"{SALES}上海".encode("gbk")
+    assert finch.task("What did we sell?", ("sales.csv", sales)).error.code == "unreadable_file"
     assert finch.model.requests == []

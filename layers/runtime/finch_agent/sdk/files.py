@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 from finch_agent.durable.run import Run
-from finch_agent.errors import Fail
 from finch_agent.protocol.content import FilePart
 
 
@@ -23,13 +22,13 @@ class File:
             return sink.read()
 
     def text(self, encoding: str = "utf-8-sig") -> str:
-        """Raises Fail, which tells the buyer so, if the file is in another encoding."""
-        try:
-            return self.read().decode(encoding)
-        except UnicodeDecodeError:
-            name = encoding.upper().removesuffix("-SIG")
-            message = f"The {self.media_type} file is not {name} text. Save it as {name}, and send it again."
-            raise Fail("unreadable_file", message) from None
+        """The text, in `encoding` unless a byte order mark says that it is UTF-8 or UTF-16.
+
+        Raises Fail, which tells the buyer how to save the file, if it is anything else.
+        """
+        from finch_agent.sdk.file_text import text_of  # not at the top, where every start would pay
+
+        return text_of(self.read(), encoding, self.media_type)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Stream the file to `path`, which appears only once it is whole and checked."""
