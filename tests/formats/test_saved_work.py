@@ -66,6 +66,15 @@ def test_an_answer_wakes_both_branches_of_a_waiting_execution_at_once():
         assert world.finch.statuses()[-1] == "completed"
 
 
+def test_a_file_that_had_its_slot_keeps_the_name_that_it_was_given(monkeypatch):
+    monkeypatch.setattr("finch_agent.adapters.filenames.transliterated", lambda name: "renamed")
+    order = read_order(name := "690d5f3/file-pinned")
+    with agent_of(folder_of(name)) as (agent, effects), thawed(order, agent) as world:
+        world.settings = world.settings._replace(code=CODE)
+        assert ending(world, effects, order) == order["ending"]
+        assert [each["filename"] for each in world.ending(order["task_id"])["artifacts"]] == ["plan.md"]
+
+
 def deploy_without_aliases(world):
     """Returns the aliases that the state machine goes on to call, none of which Lambda has."""
     called, invoke = [], world.machine.invoke

@@ -191,7 +191,13 @@ def test_the_media_type_is_concrete(name, given, is_text, media_type):
     ("name", "sent"),
     [
         ("Résumé (final).docx", "Resume-final.docx"),
-        ("报告.pdf", "file-2.pdf"),
+        ("报告.pdf", "BaoGao.pdf"),
+        ("Отчёт Straße.md", "Otchet-Strasse.md"),
+        ("Re\u0301sume\u0301.md", "Resume.md"),
+        ("简历．ｐｄｆ", "JianLi.pdf"),
+        ("文件/2024／10 ½.md", "2024-10-1-2.md"),
+        ("？\udcff.pdf", "file-2.pdf"),
+        ("上" * 190 + ".md", "Shang" * 20 + ".md"),
         ("../up/C:\\in\\it.txt", "it.txt"),
         ("a\r\nb: c.txt", "a-b-c.txt"),
         ("x" * 190 + ".md", "x" * 100 + ".md"),
@@ -199,6 +205,32 @@ def test_the_media_type_is_concrete(name, given, is_text, media_type):
 )
 def test_the_file_name_is_safe_ascii_and_keeps_its_extension(name, sent):
     assert safe_filename(name, taken=["file.pdf"]) == sent
+
+
+def test_names_that_sound_alike_are_told_apart(finch, agent):
+    @agent.task
+    def job(task):
+        for n, name in enumerate(["out/山西.md", "陕西.md", "\udcff.md"]):
+            task.attach(name, str(n))
+
+    done = finch.task("go")
+    assert done.files == {"ShanXi.md": b"0", "ShanXi-2.md": b"1", "file.md": b"2"}
+    assert done.text == "ShanXi.md (山西.md), ShanXi-2.md (陕西.md), file.md"
+
+
+def test_a_reply_that_was_settled_under_other_file_names_keeps_them(world, agent, monkeypatch):
+    agent.task(lambda task: task.attach("上海.md", "一") or task.attach("北京.md", "二"))
+
+    def at_the_upload(call):
+        if call.operation == "PUT":
+            monkeypatch.undo()
+        return call.operation == "PUT"
+
+    monkeypatch.setattr("finch_agent.adapters.filenames.transliterated", lambda name: "")
+    world.fail(at_the_upload, Fault.DEATH)
+    ending = world.ending(world.start(slots=2))
+    assert [each["filename"] for each in ending["artifacts"]] == ["file.md", "file-2.md"]
+    assert [each[-1].decode() for each in world.finch.puts.values()] == ["一", "二"]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from finch_agent.adapters.filenames import transliterated
 from finch_agent.adapters.http import records
 from finch_agent.adapters.models.apis import APIS
 from finch_agent.adapters.models.exchange import Reply, Request
@@ -118,7 +119,7 @@ class Export:
             data, suffix = _pretty(_call_document(saved.request, saved.reply)), "json"
         elif (data := saved.value()) and row.encoding != "bytes":
             data, suffix = _pretty(json.loads(data)), "json"
-        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {row.name}")[:60].strip("-")
+        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {transliterated(row.name)}")[:60].strip("-")
         if file := f"saved/{number:03}-{name}.{suffix}" if data else None:
             (self.folder / file).write_bytes(data)
         return {

@@ -44,11 +44,28 @@ def media_type_of(name: str, given: str | None, is_text: bool) -> str:
 
 def safe_filename(name: str, taken: Collection[str]) -> str:
     """Only ASCII names are known to work, and the name travels in a header."""
-    stem, extension = _split(name)
-    letters = unicodedata.normalize("NFKD", re.split(r"[/\\]", stem)[-1]).encode("ascii", "ignore").decode()
-    stem = re.sub(r"[^A-Za-z0-9._-]+", "-", letters)[:100].strip("._-") or "file"
+    stem, extension = _split(_without_folders(name))
+    stem = re.sub(r"[^A-Za-z0-9._-]+", "-", transliterated(stem))[:100].strip("._-") or "file"
     candidates = (f"{stem}{f'-{n}' if n > 1 else ''}{extension}" for n in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def listed(name: str, filename: str) -> str:
+    """A file in a list for the buyer. 山西 and 陕西 are both ShanXi, so it shows the agent's name too."""
+    own = " ".join(_without_folders(name).split())
+    return f"{filename} ({own})" if own.isprintable() and not own.isascii() else filename
+
+
+def transliterated(name: str) -> str:
+    if name.isascii():
+        return name
+    from anyascii import anyascii
+
+    return anyascii(name)
+
+
+def _without_folders(name: str) -> str:
+    return re.split(r"[/\\]", name)[-1]
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from finch_agent.adapters.filenames import listed
 from finch_agent.alarm import ran_out
 from finch_agent.durable.folder import own_folder
 from finch_agent.durable.handlers import call
@@ -169,7 +170,7 @@ def _completion(context: Context, dispatch: Dispatch, result: Any) -> Completed:
         warn(f"The handler returned nothing. {APPROVALS}")  # a test that fails shows this, and not a note
         raise _hinted(Fail("output_rejected", "The agent gave no message and no file."))
     if not parts and dispatch.mode is not Mode.GENERATION:  # only a generation may lack a message
-        parts = _parts(", ".join(artifact.filename for artifact in artifacts.values()))
+        parts = _parts(", ".join(listed(name, artifact.filename) for name, artifact in artifacts.items()))
     if not artifacts:
         return Completed(parts, [])
     memory = context._dump_memory() if isinstance(context, Turn) else None
