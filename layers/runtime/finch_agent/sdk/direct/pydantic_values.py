@@ -7,7 +7,6 @@ key, so it may hide or mask a declared field, but can never add one.
 import contextlib
 import json
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 
 from finch_agent.protocol.documents import encode
 from finch_agent.protocol.mismatches import Fault, Mismatch, Place, refuse
+from finch_agent.sdk.direct.pydantic_nested import LISTS, Unfit, with_models
 from finch_agent.sdk.direct.pydantic_schemas import is_authors
 
 # A schema says these better, and in a union they are mostly about a member that the sender did not mean.
@@ -24,7 +24,7 @@ STRUCTURAL = re.compile(r".*_type|missing.*|extra_forbidden|literal_error|enum|u
 # In the serializer's warnings: a value that may hold fields, and a line about a list that can hold none.
 MISPLACED = re.compile(r"input_type=(\w*[dD]ict|list|tuple)\b")
 FOR_SCALARS = re.compile(r"Expected `(list|tuple|set|frozenset)\[(str|int|float|bool|, |\.\.\.)+\]`.*")
-LISTS = (list, tuple, set, frozenset, deque)
+A_DICT = re.compile(r"input_type=\w*[dD]ict\b|input_value=[\[(]+\{")
 FROM_A_VALIDATOR = ("value_error", "assertion_error")
 
 
@@ -43,7 +43,7 @@ def read(model: Any, data: Any, known: list[Fault]) -> Any:
 
 
 def write(model: Any, value: Any) -> Any:
-    instance = value if isinstance(value, model) else _build(model, value)
+    instance = _with_models(model, value if isinstance(value, model) else _build(model, value))
     data = _write_declared(model, instance)
     usual = type(instance).model_dump is BaseModel.model_dump
     if usual and type(instance) is model:
@@ -72,7 +72,7 @@ def as_input(model: Any, example: Any, faults: Callable[[Any], list[Fault]]) -> 
 
 def _build(model: Any, value: Any) -> Any:
     if isinstance(value, BaseModel):
-        value = value.model_dump(mode="json", by_alias=True)
+        value = _with_models(type(value), value).model_dump(mode="json", by_alias=True)
     try:
         return model.model_validate(value, by_name=True)
     except ValidationError as error:
@@ -81,6 +81,17 @@ def _build(model: Any, value: Any) -> Any:
             return model.model_validate_json(encode(value), by_name=True)
         refuse(_faults(error.errors(), value, []))
         raise
+
+
+def _with_models(model: Any, instance: Any) -> Any:
+    try:
+        return with_models(model, instance)
+    except Unfit as unfit:
+        faults = _faults(unfit.error.errors(), unfit.value, [])
+        refuse(each._replace(place=(*unfit.place, *each.place)) for each in faults)
+        raise
+    except RecursionError:
+        raise Mismatch(f"cannot be written as a {model.__name__}: it is nested too deeply") from None
 
 
 def _write_declared(model: Any, instance: Any) -> Any:
@@ -94,12 +105,17 @@ def _write_declared(model: Any, instance: Any) -> Any:
         except ValueError as warning:
             data = json.loads(to_json(instance if checked is None else checked, warnings=False))
             # A value of another type than its field's writes itself. That is harmless in `url: Url = "..."`,
-            # but a dict in a model's place would show all that it holds.
+            # but a dict or a list would show all that it holds.
             if checked is not None or not MISPLACED.search(FOR_SCALARS.sub("", str(warning))):
                 return data
             # A validated copy says which fields may show. Its values are not used.
             if can_repeat or (shape := _check_again(model, instance)) is None:
                 raise
+            try:
+                to_json(shape := _with_models(model, shape), warnings="error")
+            except ValueError as again:
+                if A_DICT.search(str(again)):  # a computed field or a serializer gave it, as it was written
+                    raise
             return _shown_by_both(json.loads(to_json(shape, warnings=False)), data)
     except ValueError as error:
         cause = " ".join(str(error).partition("input_value=")[0].split()).rstrip(",")
