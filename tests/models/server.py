@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         route = recognise(self.command, self.server.url + self.path)
-        if request := route and route.api.units and read_request(route, dict(self.headers), content):
+        if request := route and route.api.paid == "now" and read_request(route, dict(self.headers), content):
             reply = self.server.model(request)
         else:
             self.server.others.append(self.path)

@@ -167,11 +167,12 @@ def test_the_scripted_model_also_answers_a_call_that_cannot_be_saved(finch, agen
     assert finch.conversation("go").data == {"id": "video-1"}
 
 
-def test_a_saved_call_costs_one_aws_call(finch, agent, world):
+@pytest.mark.parametrize(("budget", "each"), [(None, 1), (100, 2)])
+def test_a_saved_call_costs_one_aws_call_and_a_budget_one_more(finch, agent, world, budget, each):
     finch.model.answers(echo)
     counts = []
 
-    @agent.task(autosave=True, budget=100)
+    @agent.task(autosave=True, budget=budget)
     def job(task):
         for number in range(20):
             ask(str(number))
@@ -179,7 +180,7 @@ def test_a_saved_call_costs_one_aws_call(finch, agent, world):
         return "Done"
 
     assert world.ending(world.start())["status"] == "completed"
-    assert counts[-1] - counts[0] == 19
+    assert counts[-1] - counts[0] == 19 * each
 
 
 def test_a_worker_that_dies_before_a_save_pays_again_for_that_call_only(finch, agent, world):

@@ -8,6 +8,8 @@ from email.utils import formatdate
 import pytest
 
 from finch_agent.adapters.models.apis import recognise
+from finch_agent.adapters.models.counts import reported
+from finch_agent.adapters.models.events import read_events
 from finch_agent.adapters.models.exchange import Reply, read_request
 from finch_agent.adapters.models.verdicts import judge, retry_after
 from finch_devkit.testing.model.dialects import aws_frame
@@ -19,9 +21,8 @@ VERTEX = "/v1/projects/p/locations/l/publishers"
 
 
 def verdict(path, reply):
-    return judge(
-        read_request(recognise("POST", f"http://model.test{path}"), {}, json.dumps(BODY).encode()), reply
-    )
+    request = read_request(recognise("POST", f"http://model.test{path}"), {}, json.dumps(BODY).encode())
+    return judge(request, reply, *read_events(reply.headers.get("content-type", ""), reply.body))
 
 
 def plain(document):
@@ -231,7 +232,9 @@ CACHED = {"input_tokens": 100, "output_tokens": 20, "cache_read_tokens": 60}
     ],
 )
 def test_counts_are_read_as_totals_and_their_parts(path, reply, tokens):
-    assert verdict(path, reply) == ("", False, False, tokens, False)
+    request = read_request(recognise("POST", f"http://model.test{path}"), {}, json.dumps(BODY).encode())
+    charges = reported(request, reply, read_events(reply.headers.get("content-type", ""), reply.body)[0])
+    assert (charges and charges[0].tokens) == tokens
 
 
 @pytest.mark.parametrize(

@@ -72,4 +72,4 @@ def _step(row: Row, idle_since: float) -> Step:
     # The journal tells these apart by what a replay does next. To a reader, each is a step that failed.
     state = State.FAILED if row.state is State.RAISED else row.state
     ended_at = None if row.seconds is None else started_at + row.seconds
-    return Step(row, str(state), started_at, ended_at, row.usage and usage_of(row.usage, bool(row.error)))
+    return Step(row, str(state), started_at, ended_at, row.usage and usage_of(row.usage, row.started_at))

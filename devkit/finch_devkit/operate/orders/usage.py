@@ -25,19 +25,20 @@ def total(usages: Iterable[Usage]) -> Usage:
     return usage._replace(usd=round(usage.usd, 9))
 
 
-def usage_of(used: row.Usage, failed: bool) -> Usage:
-    """Of a model call or a `spend`."""
+def usage_of(used: row.Usage, at: float | None) -> Usage:
+    """Of a model call or a `spend` that was made at that time."""
     if not used.api:
         return Usage(usd=used.usd or 0.0)
     read, written = (round((used.tokens or {}).get(unit, 0)) for unit in prices.TOTALS)
-    usd = _published(used, failed) if used.usd is None else used.usd
+    usd = _published(used, at) if used.usd is None else used.usd
     return Usage(read, written, usd or 0.0, 1, int(used.estimated), int(usd is None))
 
 
 def logged_usage(line: Document) -> Usage:
     fields = {name: line[name] for name in ("usd", "model", "api", "estimated") if name in line}
     tokens = {unit: line.get(unit, 0) for unit in prices.TOTALS}
-    return usage_of(row.Usage(tokens=tokens, **fields), bool(line.get("error")))
+    is_free = line.get("error") and not any(tokens.values())
+    return usage_of(row.Usage(tokens={} if is_free else tokens, **fields), line.get("started_at"))
 
 
 def dollars(usd: float) -> str:
@@ -55,14 +56,10 @@ def usage_text(usage: Usage) -> str:
     return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {cost}"
 
 
-def _published(used: row.Usage, failed: bool) -> float | None:
+def _published(used: row.Usage, at: float | None) -> float | None:
     """The runtime prices a call only when it has a budget to keep, or was given the price."""
-    if failed and used.tokens is not None and not any(used.tokens.values()):
-        return 0.0
     provider = used.provider or next((api.provider for api in APIS if api.name == used.api), "")
     try:
-        return prices.published(
-            prices.Seller(used.model, used.origin + "/", provider, used.tier), used.tokens
-        )
+        return sum(prices.published(*each, at) for each in prices.sellers(used._replace(provider=provider)))
     except prices.Unpriced:
         return None

@@ -11,6 +11,7 @@ from finch_agent.adapters.models import watch
 from finch_agent.adapters.models.calls import ModelCall
 from finch_agent.adapters.models.exchange import Reply, Request
 
+Headers = dict[str, str]
 Model = Callable[[Request], Reply | None]
 
 
@@ -27,14 +28,14 @@ class _Answered(NamedTuple):
     request: Request
     call: ModelCall | None
 
-    def perform(self, send: Callable[[], Reply]) -> Any:
-        def answer() -> Reply:
-            return self.model(self.request) or send()
+    def perform(self, send: Callable[[Headers], Reply]) -> Any:
+        def answer(replaced: Headers) -> Reply:
+            return self.model(self.request) or send(replaced)
 
-        return self.call.perform(answer) if self.call else answer()
+        return self.call.perform(answer) if self.call else answer({})
 
-    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Any:
-        async def answer() -> Reply:
-            return self.model(self.request) or await send()
+    async def perform_async(self, send: Callable[[Headers], Awaitable[Reply]]) -> Any:
+        async def answer(replaced: Headers) -> Reply:
+            return self.model(self.request) or await send(replaced)
 
-        return await (self.call.perform_async(answer) if self.call else answer())
+        return await (self.call.perform_async(answer) if self.call else answer({}))

@@ -32,6 +32,7 @@ CLIENTS = {
     "requests": "http.requests:hook",
     "aiohttp": "http.aiohttp:hook",
     "botocore.httpsession": "http.botocore:hook",
+    **dict.fromkeys(("botocore.auth", "botocore.crt.auth"), "models.signatures:hook"),
     "urllib3": "http.urllib3:hook",
     "http.client": "http.standard:hook",
     "subprocess": SOURCES["subprocess"],

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
+from contextvars import ContextVar
 from threading import RLock, current_thread
 from types import FrameType
 from typing import Any, TypeVar, cast
@@ -26,6 +27,8 @@ T = TypeVar("T")
 UNMARKED = (Kind.QUESTION, Kind.DIVERGED)  # these have no branch in any release
 _IMPORTS = getattr(importlib._bootstrap, "_module_locks", True)  # empty unless an import is under way
 
+only_counted = ContextVar("finch_only_counted", default=False)  # set where no replay would make the call
+
 
 class Watch:
     """One run, as the adapters see it."""
@@ -39,6 +42,7 @@ class Watch:
             for row in run.ledger.rows.values()
         )
         self.saves = run.durable and options.autosave and not is_earlier
+        self._meters = options.budget is not None or bool(options.prices)  # any POST may then be a model's
         self.exits = ExitStack()  # closed once the handler has ended, and the calls under way are saved
         self.on_busy: list[Callable[[], object]] = []
         self._parts: dict[object, Any] = {}
@@ -46,7 +50,9 @@ class Watch:
 
     def is_saving(self) -> bool:
         """Whether what crosses the process's edge here is a call: in a task, outside any step or import."""
-        if unseen.get() or not self.saves or os.getpid() != self._pid:  # a fork is a program of its own
+        if unseen.get() or only_counted.get() or not self.saves:
+            return False
+        if os.getpid() != self._pid:  # a fork is a program of its own
             return False
         # A branch that has outlived the run still makes calls, so that they are refused: a replay sends them.
         if not ((branch := here()).maker or self.run.durable):
@@ -54,6 +60,9 @@ class Watch:
         if not Run.is_last and is_foreign() and not _is_the_imports():  # a test's own server, say
             return False
         return not ((branch.inside and (branch.step or branch.stranded)) or is_importing())
+
+    def is_metering(self) -> bool:
+        return self._meters and os.getpid() == self._pid
 
     def part(self, make: Callable[["Watch"], T]) -> T:
         """What one adapter keeps for this run. It is made on first use."""
@@ -93,6 +102,11 @@ def current() -> Watch | None:
 
 def saving() -> Watch | None:
     return watch if (watch := current()) and watch.is_saving() else None
+
+
+def looking() -> Watch | None:
+    """If an HTTP request here is saved, or may have to be counted."""
+    return watch if (watch := current()) and (watch.is_metering() or watch.is_saving()) else None
 
 
 def is_importing() -> bool:

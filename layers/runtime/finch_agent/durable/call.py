@@ -1,8 +1,8 @@
 """One piece of work that crosses the process's edge, as an adapter describes it to the engine."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from finch_agent.durable.outcomes import Asked
 from finch_agent.durable.row import Kind, Row, Usage
@@ -33,6 +33,21 @@ class Codec:
 
     def load(self, row: Row, data: bytes) -> Any:
         """What the caller gets, in the first run as in a replay."""
+
+
+class Cost(Protocol):
+    """Of a call that is paid for by the try."""
+
+    is_capped: bool  # there is a budget, so a try is stored before it starts: a crash must not hide it
+
+    def reserve(self, loop: object) -> Iterator[float]:
+        """Before each try: seconds to sleep, until there is room for it. An async call gives its loop."""
+
+    def release(self) -> None:
+        """That try is over and counted, or will not be made."""
+
+    def if_cut_off(self, row: Row) -> Usage:
+        """The row's usage, should the try under way never end."""
 
 
 @dataclass
@@ -72,6 +87,7 @@ class Call:
     lasts: float | None = None  # its result is held back for so long
     asks: Asked | None = None  # its result is the buyer's answer
 
+    cost: Cost | None = None
     artifact: Artifact | None = None
     reached: Callable[[Row], None] = lambda _: None  # it has claimed a row that was there already
     ready: Callable[[], Awaitable[None]] | None = None  # before each try of an async call, and outside it

@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from typing import Any
 
-from finch_agent.durable import divergence, effects, rules
+from finch_agent.durable import costs, divergence, effects, rules
 from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, running_loop
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, mention, warn
@@ -47,6 +47,7 @@ class Driver:
         self.is_over = self._claimed = self._stored = False
         self._result: Result | None = None  # of the last try, if this run made it
         self._edits: Any = None  # of the working folder
+        self._is_owed = False  # a try that costs money has begun, and is not counted yet
 
     def prepare(self, blocking: bool) -> Generator[Any, None, None]:
         """Seconds to sleep, or an async call's `ready` to await, until it is over or a try has begun."""
@@ -72,7 +73,10 @@ class Driver:
                 if call.ready:
                     yield call.ready()
                 if not call.asks:
-                    return self._begin()
+                    self._begin()
+                    costs.store_as_begun(run, call, self.row)
+                    self._is_owed = True
+                    return None
                 run.divergence.mark(call, ())
                 run.readings.flush(run.write)
                 self.row, self._stored = (yield from Wait(run, call, self.row).last(blocking)), True
@@ -86,7 +90,7 @@ class Driver:
             self._run.land(self.attempt)
 
     def settle(self, result: Result) -> None:
-        run, call, attempt = self._run, self.call, self.attempt
+        run, call, attempt, self._is_owed = self._run, self.call, self.attempt, False
         if attempt:
             attempt.working, attempt.failed = False, result.error is not None
             if attempt.halted and run.stop:  # what a step gives after it has swallowed a pause is not real
@@ -115,6 +119,11 @@ class Driver:
     def land(self) -> None:
         """The try is over, whether it was settled or cut off."""
         self._run.ledger.slow.pop(self, None)
+        if cost := self.call.cost:
+            if self._is_owed:
+                self._is_owed = False
+                costs.count_cut_off(self._run, self.call, cost, self.row)
+            cost.release()
         if attempt := self.attempt:
             attempt.failed, attempt.working = attempt.failed or attempt.working, False
             self._run.failed |= {attempt.row.key} if attempt.failed else set()
@@ -142,6 +151,8 @@ class Driver:
             return call.codec.load(row, run.load(row.value))
 
     def close(self) -> None:
+        if self.call.cost and self.attempt not in self._run.tries:
+            self.call.cost.release()
         if self._edits and self.attempt not in self._run.tries:
             self._run.changes.end(self._edits)
         if self._claimed and self.attempt not in self._run.tries:
@@ -186,16 +197,16 @@ class Driver:
         if not self._run.replaying:  # a clean-up must first reach its steps
             self._run.progress.check()
 
-    def _hold(self, blocking: bool) -> Iterator[float]:
+    def _hold(self, blocking: bool) -> Generator[float, None, None]:
         """Before a try: whatever must come first, or may forbid it."""
         run, call, key, within = self._run, self.call, self.row.key, self.row.within
         if call.passive:
-            return
+            return None
         if not (within or self._stored or self._result):
             go_on(run, call)
         self._admit()
         if not (call.saved and run.durable) or self.cleaning:
-            return
+            return (yield from costs.reserve(run, call))
         # What a failed try left running finishes first, so that the next finds it saved.
         while key in run.failed and any(
             key in each.row.within and not (blocking and each.loop) for each in list(run.tries)
@@ -209,6 +220,7 @@ class Driver:
             self._admit()
         if rows := obstacles():
             run.halt(run.stop or failed(divergence.refusal(call, rows[0])))  # a pause may have cut it off
+        yield from costs.reserve(run, call)
         if not within and rules.hands_over(call, run.times()):
             run.halt(Paused(run.host.now()))
 

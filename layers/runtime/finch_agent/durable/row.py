@@ -40,6 +40,17 @@ class State(StrEnum):
     DONE = "done"
 
 
+Tokens = dict[str, float]  # by genai-prices' units, not all of which are tokens
+
+
+class Charge(NamedTuple):
+    """What one model used in one try. They are priced apart, since a long prompt may cost more a token."""
+
+    model: str
+    tier: str | None
+    tokens: Tokens | None  # None if the reply does not say
+
+
 class Usage(NamedTuple):
     """What a model call's tries cost, or a `spend`, which has only `usd`."""
 
@@ -49,11 +60,15 @@ class Usage(NamedTuple):
     origin: str = ""
     provider: str = ""
     tier: str | None = None
-    tokens: dict[str, float] | None = None
+    tokens: Tokens | None = None
     estimated: bool = False
     costly_tries: int = 0  # those that broke off or timed out, which the service may charge for
     transient: bool = False  # its last try failed in a way that may pass
     raised: str = ""  # the class of the client's error, if the reply did not come whole
+    charges: tuple[Charge, ...] = ()  # that `tokens` is the sum of, unless there is only one, of `model`
+
+    def charged(self) -> tuple[Charge, ...]:
+        return self.charges or (Charge(self.model, self.tier, self.tokens),)
 
 
 class Attached(NamedTuple):
@@ -125,7 +140,9 @@ class Row(NamedTuple):
         if "artifact" in facts:
             fields["artifact"] = Artifact(**facts["artifact"])
         if "usd" in facts:
-            fields["usage"] = Usage(**{name: facts[name] for name in Usage._fields if name in facts})
+            usage = Usage(**{name: facts[name] for name in Usage._fields if name in facts})
+            charges = (Charge(**{"tier": None, "tokens": None} | each) for each in facts.get("charges", ()))
+            fields["usage"] = usage._replace(charges=tuple(charges))
         return cls(**fields)
 
 

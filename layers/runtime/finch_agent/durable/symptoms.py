@@ -14,6 +14,9 @@ NO_REPLY = re.compile(
     "Time_?[Oo]ut|TimedOut|Deadline|Connection|Disconnect|Transport|Network|Protocol|Incomplete|Chunked"
     "|Payload|URLError|SSL|EOF"
 )
+NOT_CONNECTED = re.compile(
+    "Connect(?:ionRefused|Error|Timeout|or)|NewConnection|NameResolution|gaierror|PoolTimeout"
+)
 GATEWAY_GAVE_UP = (502, 504)
 
 

@@ -15,6 +15,7 @@ class Conversation(NamedTuple):
     round: str
     may_ask: bool
     earlier_files: list[FilePart]
+    is_taken_over: bool = False  # from a copy of this turn that died
 
 
 def read_conversation(document: Document) -> Conversation:

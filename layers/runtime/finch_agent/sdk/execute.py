@@ -48,6 +48,8 @@ def run_turn(agent: Agent, dispatch: Dispatch, conversation: Conversation, host:
     run = Run(host, dispatch.deadline)
 
     def work() -> Outcome:
+        if conversation.is_taken_over:  # what the dead copy spent comes out of the same budget
+            run.open()
         result = call(agent._handler(dispatch.mode, dispatch.offer_id), turn)
         run.refuse_if_stopping()
         return Asked(result.questions) if isinstance(result, Ask) else _completion(turn, dispatch, result)

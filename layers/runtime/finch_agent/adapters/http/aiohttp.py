@@ -15,7 +15,7 @@ from finch_agent.adapters.http.incoming import Incoming
 from finch_agent.adapters.http.records import Record
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, plain_headers
 from finch_agent.adapters.models.watch import spot
-from finch_agent.adapters.watching import saving
+from finch_agent.adapters.watching import looking
 from finch_agent.durable.branches import out_of_sight
 
 
@@ -34,12 +34,12 @@ def hook(aiohttp: Any) -> None:
         if not (call := seen({**session.headers, **dict(options.get("headers") or {})}, content)):
             return await send(session, method, target, **_saving(aiohttp, session, options))
 
-        async def attempt() -> Reply:
-            head, chunks = Reply(), []
+        async def attempt(replaced: dict[str, str]) -> Reply:
+            head, chunks, headers = Reply(), [], _headers(options.get("headers") or ()).copy()
+            headers.update(replaced)
             try:
-                async with await send(
-                    session, method, target, **options | {"raise_for_status": False}
-                ) as response:
+                ours = {"raise_for_status": False, "headers": headers}
+                async with await send(session, method, target, **options | ours) as response:
                     head = Reply(response.status, plain_headers(response.headers))
                     async for chunk in response.content.iter_any():
                         chunks.append(chunk)
@@ -73,10 +73,12 @@ def hook(aiohttp: Any) -> None:
 
 
 def _saving(aiohttp: Any, session: Any, options: dict[str, Any]) -> dict[str, Any]:
-    if (watch := saving()) is None:
+    if (watch := looking()) is None:
         return options
-    with watch.run.strictly():
-        if not (hasattr(session, "_middlewares") and hasattr(aiohttp.Payload, "as_bytes")):
+    if not (hasattr(session, "_middlewares") and hasattr(aiohttp.Payload, "as_bytes")):
+        if not (watch.is_saving() or watch.options.budget):
+            return options
+        with watch.run.strictly():
             raise misfit("aiohttp", "3.12.1 or later is needed")
     given = session._middlewares if options.get("middlewares") is None else options["middlewares"]
     timeout = options.get("timeout", aiohttp.helpers.sentinel)

@@ -28,8 +28,8 @@ def asking(piecemeal: bool) -> Iterator[None]:
 class Intake:
     """The body of one reply, for as long as it is small enough to store."""
 
-    def __init__(self, method: str, most: int) -> None:
-        self._method, self._most, self._size = method, most, 0
+    def __init__(self, method: str, most: int, always_ends: bool = False) -> None:
+        self._method, self._most, self._size, self._always_ends = method, most, 0, always_ends
         self._chunks: list[bytes] = []
         self.encoding = WHOLE
 
@@ -70,7 +70,7 @@ class Intake:
 
     def _examine(self, head: Record) -> bool:
         """Settle what the head can. True if only time will tell whether it is a stream."""
-        if self._method == "HEAD":
+        if self._method == "HEAD" or self._always_ends:
             return False
         if length := head.header("content-length"):
             if length.isdecimal() and int(length) > self._most:

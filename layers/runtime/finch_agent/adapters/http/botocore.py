@@ -19,15 +19,17 @@ def hook(httpsession: Any) -> None:
         seen = spot(request.method, request.url)
         if not seen:
             return send(session, request)
-        if hasattr(request.body, "read"):  # InvokeModel takes a file
-            request.body = request.body.read()
+        if hasattr(file := request.body, "read"):  # InvokeModel takes one, and each signing reads it
+            start, request.body = file.tell(), file.read()
+            file.seek(start)
         headers = {
             name: text.decode() if isinstance(text, bytes) else text for name, text in request.headers.items()
         }
         if not (call := seen(headers, request.body)):
             return send(session, request)
 
-        def attempt() -> Reply:
+        def attempt(replaced: dict[str, str]) -> Reply:
+            request.headers.update(replaced)
             head, chunks = Reply(), list[bytes]()
             try:
                 response = send(session, request)

@@ -7,6 +7,7 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 """
 
 import json
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any, NoReturn
@@ -14,8 +15,9 @@ from typing import Any, NoReturn
 from finch_agent.adapters.http import policy, records
 from finch_agent.adapters.http.bodies import Intake
 from finch_agent.adapters.http.identity import Request
-from finch_agent.adapters.http.incoming import Incoming, from_model
+from finch_agent.adapters.http.incoming import Incoming, as_reply, from_model
 from finch_agent.adapters.http.records import Record
+from finch_agent.adapters.models.unlisted import Unlisted, examine
 from finch_agent.adapters.models.watch import spot
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable import effects
@@ -25,11 +27,9 @@ from finch_agent.durable.codecs import raised
 from finch_agent.durable.codecs.values import MAX_STEP_BYTES
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
-from finch_agent.durable.symptoms import GATEWAY_GAVE_UP
+from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, NOT_CONNECTED
 
-NOT_CONNECTED = re.compile(
-    "Connect(?:ionRefused|Error|Timeout|or)|NewConnection|NameResolution|gaierror|PoolTimeout"
-)
+MAY_REPORT = re.compile("json|event-stream")  # its usage
 UNSTORED = {
     records.STREAMED: "a stream that was cut off",
     records.TOO_LARGE: "over 64 MiB",
@@ -45,11 +45,13 @@ def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = Fa
     if (watch := current()) is None or not url.startswith(("http://", "https://")):
         return None
     model = spot(method, url) if or_model else None
-    if not ((is_saving := watch.is_saving()) or model):
+    is_saved, is_metered = watch.is_saving(), watch.is_metering() and method.upper() == "POST"
+    if not (is_saved or is_metered or model):
         return None
-    request = Request(method, url, headers)
-    is_saved = is_saving and not (policy.is_unsaved(watch, request) or policy.tidies_up(watch, request))
-    return Exchange(watch, request, is_saved, model) if is_saved or model else None
+    if policy.is_plumbing(request := Request(method, url, headers)):
+        is_saved = is_metered = False
+    is_saved = is_saved and not (policy.is_unsaved(watch, request) or policy.tidies_up(watch, request))
+    return Exchange(watch, request, is_saved, is_metered, model) if is_saved or is_metered or model else None
 
 
 class Tokens(dict[str, str]):
@@ -59,23 +61,32 @@ class Tokens(dict[str, str]):
         super().__init__()
 
 
+class Unread(set["Exchange"]):
+    """The replies that the agent has yet to close. The end of its handler does that for it."""
+
+    def __init__(self, watch: Watch) -> None:
+        super().__init__()
+        watch.exits.callback(lambda: list(map(Exchange.leave, list(self))))
+
+
 class Exchange(Codec):
     """Each `send` is given the headers that are to replace the request's."""
 
-    def __init__(self, watch: Watch, request: Request, is_saved: bool, model: Any) -> None:
+    def __init__(self, watch: Watch, request: Request, is_saved: bool, is_metered: bool, model: Any) -> None:
         self._watch, self._run, self.request = watch, watch.run, request
-        self._is_saved, self._model = is_saved, model
+        self._is_saved, self._is_metered, self._model = is_saved, is_metered, model
+        self._bill: Unlisted | None = None  # if it may be a call of a model API that we do not know
         self._header = request.idempotency_header
         self._headers: dict[str, str] = {}
         self._encoding = records.WHOLE
         self._dumped: tuple[bytes, Incoming] | None = None
         self._row: Row | None = None
         self._head = Record()
-        self._heard: Intake | None = None  # of a stream that is being saved
+        self._heard: Intake | None = None  # of a stream that is being saved or counted
 
     def perform(self, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
         def work() -> Incoming:
-            incoming, intake = Incoming(Record()), Intake(self.request.method, MAX_STEP_BYTES)
+            incoming, intake = Incoming(Record()), self._intake()
             try:
                 with out_of_sight():
                     intake.read(incoming := send(self._headers))
@@ -88,17 +99,13 @@ class Exchange(Codec):
 
         if call := self._model and self._model(self.request.headers, b"".join(self.request.body)):
             return from_model(call, send)
-        is_call = self._is_saved and not policy.fetches_credentials(self.request)
-        found = perform(self._run, self._call(work, False)) if is_call else None
+        found = perform(self._run, self._call(work, False)) if self._is_call() else None
         with out_of_sight():
-            incoming: Incoming = found or send({})
-        if not incoming.record.status and incoming.error:
-            raise incoming.error
-        return incoming
+            return self._handed(found or send({}), is_new=not found)
 
     async def perform_async(self, send: Callable[[dict[str, str]], Awaitable[Incoming]]) -> Incoming:
         async def work() -> Incoming:
-            incoming, intake = Incoming(Record()), Intake(self.request.method, MAX_STEP_BYTES)
+            incoming, intake = Incoming(Record()), self._intake()
             try:
                 with out_of_sight():
                     await intake.read_async(incoming := await send(self._headers))
@@ -109,13 +116,9 @@ class Exchange(Codec):
                     await incoming.close()
             return self._taken(incoming, intake)
 
-        is_call = not policy.fetches_credentials(self.request)
-        found = await perform(self._run, self._call(work, True)) if is_call else None
+        found = await perform(self._run, self._call(work, True)) if self._is_call() else None
         with out_of_sight():
-            incoming: Incoming = found or await send({})
-        if not incoming.record.status and incoming.error:
-            raise incoming.error
-        return incoming
+            return self._handed(found or await send({}), is_new=not found)
 
     def chunks(self, incoming: Incoming) -> Iterator[bytes]:
         """The body, for the agent. Its adapter calls `leave`, and any `close`, when the agent is done."""
@@ -147,8 +150,11 @@ class Exchange(Codec):
         return b""
 
     def leave(self, ended: bool = False, error: Exception | None = None) -> None:
-        heard, self._heard = self._heard, None
-        if heard and (row := self._row) and self._run.durable and (ended or row.effect):
+        heard, self._heard, row = self._heard, None, self._row
+        self._watch.part(Unread).discard(self)
+        if heard and self._bill:
+            self._bill.count_apart(row, as_reply(self._head._replace(body=heard.body), None))
+        if heard and row and row.encoding == records.STREAMED and self._run.durable and (ended or row.effect):
             record = self._head._replace(body=heard.body, ended=ended, error=self._dump_error(error))
             encoding, value = self._stored(record, records.WHOLE, is_stream=True)
             rest = Row(
@@ -157,6 +163,8 @@ class Exchange(Codec):
             self._run.write(rest._replace(encoding=encoding, value=value))
 
     def dump(self, result: Result) -> tuple[str, bytes]:
+        if not self._is_saved:
+            return "", b""
         record = result.value.record._replace(error=self._dump_error(result.value.error))
         encoding, value = self._stored(record, self._encoding)
         self._dumped = value, result.value
@@ -169,9 +177,7 @@ class Exchange(Codec):
             self._watch.part(Tokens)[request.headers[self._header]] = row.token
         if self._dumped and self._dumped[0] is data:
             if row.encoding == records.STREAMED:
-                self._head, self._heard = self._dumped[1].record, Intake(request.method, MAX_STEP_BYTES)
-                self._hear(self._head.body)
-                self._watch.exits.callback(self.leave)
+                self._listen(self._dumped[1])
             return self._dumped[1]
         if row.encoding == records.STREAMED and (rest := self._run.ledger.rows.get(row.key + records.REST)):
             row, data = row._replace(encoding=rest.encoding), self._run.load(rest.value)
@@ -183,6 +189,33 @@ class Exchange(Codec):
         record = records.load(data, request.keys)
         return Incoming(record, error=self._load_error(record.error))
 
+    def _is_call(self) -> bool:
+        """Once it has its body."""
+        request = self.request
+        if policy.fetches_credentials(request):
+            return False
+        if self._is_metered:
+            self._bill = examine(self._watch, request.url, request.headers, request.body)
+        return self._is_saved or bool(self._bill and self._bill.is_expected)
+
+    def _intake(self) -> Intake:
+        return Intake(self.request.method, MAX_STEP_BYTES, bool(self._bill and self._bill.is_expected))
+
+    def _handed(self, incoming: Incoming, is_new: bool) -> Incoming:
+        """`is_new` if it was sent past the engine, and so has yet to be counted."""
+        if self._bill:
+            self._bill.refuse_if_unpriced()
+        if not incoming.record.status and incoming.error:
+            raise incoming.error
+        if is_new and self._bill and MAY_REPORT.search(incoming.record.header("content-type")):
+            self._listen(incoming)
+        return incoming
+
+    def _listen(self, incoming: Incoming) -> None:
+        self._head, self._heard = incoming.record, self._intake()
+        self._hear(self._head.body)
+        self._watch.part(Unread).add(self)
+
     def _call(self, work: Callable[[], Any], is_async: bool) -> Call:
         request, name = self.request, f"{self.request.method} {self.request.host}"
         call = Call(
@@ -192,17 +225,25 @@ class Exchange(Codec):
         call.repeatable = request.method in ("PUT", "DELETE") or bool(self._header)
         if self._header:
             call.token = self._watch.part(Tokens).get(token := request.headers[self._header], token)
+        if not self._is_saved:
+            call = Call(Kind.MODEL, name, f"paid:{os.urandom(8).hex()}", work, self, is_async, saved=False)
+        if bill := self._bill:
+            call.written, call.cost, call.cleans_up = bill.written, bill if bill.is_expected else None, True
         call.admit, call.judge = self._admit, self._judge
         return call
 
     def _admit(self, row: Row) -> None:
         self._headers = {self._header: row.token} if self._header and row.token else {}
+        if self._bill and self._bill.is_expected:
+            self._bill.admit()
 
-    def _judge(self, incoming: Incoming, _: Row) -> Result:
+    def _judge(self, incoming: Incoming, row: Row) -> Result:
         error, status = incoming.error, incoming.record.status
         fault = type(error).__name__ if error else f"HTTP {status}" if status >= 400 else ""
         is_lost = status in GATEWAY_GAVE_UP or bool(error and not NOT_CONNECTED.search(fault))
-        return Result(incoming, fault=fault, lost=is_lost)
+        bill = None if self._encoding == records.STREAMED else self._bill
+        usage = bill.usage(row, as_reply(incoming.record, error)) if bill else None
+        return Result(incoming, fault=fault, lost=is_lost, usage=usage)
 
     def _taken(self, incoming: Incoming, intake: Intake) -> Incoming:
         self._encoding, incoming.record = intake.encoding, incoming.record._replace(body=intake.body)

@@ -23,8 +23,8 @@ def hook(httpx: Any) -> None:
                 return send(client, request, **options)
         arrival = _Arrival(httpx, request)
 
-        def attempt() -> Reply:
-            with arrival.trying():
+        def attempt(replaced: dict[str, str]) -> Reply:
+            with arrival.trying(replaced):
                 response = arrival.begin(send(client, request, **options | {"stream": True}))
                 try:
                     arrival.chunks.extend(response.iter_bytes())
@@ -45,8 +45,8 @@ def hook(httpx: Any) -> None:
                 return await send_async(client, request, **options)
         arrival = _Arrival(httpx, request)
 
-        async def attempt() -> Reply:
-            with arrival.trying():
+        async def attempt(replaced: dict[str, str]) -> Reply:
+            with arrival.trying(replaced):
                 response = arrival.begin(await send_async(client, request, **options | {"stream": True}))
                 try:
                     async for chunk in response.aiter_bytes():
@@ -73,7 +73,8 @@ class _Arrival:
         self.chunks: list[bytes] = []
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
+    def trying(self, replaced: dict[str, str]) -> Iterator[None]:
+        self._request.headers.update(replaced)
         httpx, self._head, self.chunks = self._httpx, Reply(), []
         try:
             yield

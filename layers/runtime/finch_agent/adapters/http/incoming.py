@@ -24,21 +24,25 @@ class Incoming:
     survives_cancel: bool = False  # `rest` loses nothing if a read is canceled
 
 
+def as_reply(record: Record, error: Exception | None) -> Reply:
+    reply = Reply(record.status, plain_headers(dict(record.headers)), record.decoded())
+    return reply.broken_by(error, "Timeout" in type(error).__name__) if error else reply
+
+
 def from_model(call: Any, send: Callable[[dict[str, str]], Incoming]) -> Incoming:
     """Perform a model call through a client that has no adapter of its own for those."""
 
-    def attempt() -> Reply:
-        record, chunks, reply = Record(), list[bytes](), Reply()
+    def attempt(replaced: dict[str, str]) -> Reply:
+        record, chunks, lost = Record(), list[bytes](), None
         try:
-            record = (incoming := send({})).record
+            record = (incoming := send(replaced)).record
             with closing(incoming):  # type: ignore[type-var]
                 chunks.extend(incoming.rest)
         except Exception as error:
             if not is_lost(error) and not isinstance(error, OSError):
                 raise
-            reply = reply.broken_by(error, "Timeout" in type(error).__name__)
-        body = record._replace(body=b"".join(chunks)).decoded()
-        return reply._replace(status=record.status, headers=plain_headers(dict(record.headers)), body=body)
+            lost = error
+        return as_reply(record._replace(body=b"".join(chunks)), lost)
 
     if (reply := call.perform(attempt)).lost:
         raise reply.error or (TimeoutError if reply.lost == "timeout" else ConnectionResetError)(CUT_SHORT)

@@ -61,14 +61,15 @@ CARRIER = re.compile(
 )
 
 
+def is_plumbing(request: Request) -> bool:
+    """It is neither saved nor counted. This goes by all but its body."""
+    if "upgrade" in request.headers or "x-vault-token" in request.headers or VAULTS.fullmatch(request.host):
+        return True
+    return bool(TELEMETRY.match(request.host + request.path)) or _has_unsaved_caller()
+
+
 def is_unsaved(watch: Watch, request: Request) -> bool:
-    """By all but its body."""
-    headers, address = request.headers, (request.host, request.port, request.path)
-    if "upgrade" in headers or "x-vault-token" in headers or VAULTS.fullmatch(request.host):
-        return True
-    if any(each.covers(*address) for each in watch.options.unsaved):
-        return True
-    if TELEMETRY.match(request.host + request.path) or _has_unsaved_caller():
+    if any(each.covers(request.host, request.port, request.path) for each in watch.options.unsaved):
         return True
     from finch_agent.adapters.servers import is_the_orders
 

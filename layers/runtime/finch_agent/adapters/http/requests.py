@@ -24,7 +24,8 @@ def hook(requests: Any) -> None:
             with bodies.asking(bool(options.get("stream"))):
                 return send(session, request, **options)
 
-        def attempt() -> Reply:
+        def attempt(replaced: dict[str, str]) -> Reply:
+            request.headers.update(replaced)
             head, chunks = Reply(), list[bytes]()
             try:
                 with send(session, request, **options | {"stream": True}) as response:

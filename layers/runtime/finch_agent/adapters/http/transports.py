@@ -8,7 +8,7 @@ from finch_agent.adapters.http import calls
 from finch_agent.adapters.http.identity import Body
 from finch_agent.adapters.http.incoming import Incoming
 from finch_agent.adapters.http.records import Record
-from finch_agent.adapters.watching import saving
+from finch_agent.adapters.watching import looking
 from finch_agent.durable.branches import out_of_sight
 
 
@@ -23,7 +23,7 @@ def hook(httpx: Any) -> None:
         def chosen(self: Any, url: Any) -> Any:
             transport = choose(self, url)
             is_in_process = isinstance(transport, httpx.ASGITransport | httpx.WSGITransport)
-            return _Saving(httpx, transport, sent, heard) if saving() and not is_in_process else transport
+            return _Saving(httpx, transport, sent, heard) if looking() and not is_in_process else transport
 
         client._transport_for_url = chosen
 

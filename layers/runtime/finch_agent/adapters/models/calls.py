@@ -9,33 +9,31 @@ runs, so its row has a random key.
 
 import json
 import os
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
-from urllib.parse import urlsplit
 
 from finch_agent.adapters.models import prices, records
+from finch_agent.adapters.models.bills import Bill
+from finch_agent.adapters.models.events import read_events
 from finch_agent.adapters.models.exchange import CUT_SHORT, Reply, Request
 from finch_agent.adapters.models.meter import Meter, log_call
 from finch_agent.adapters.models.outages import Outages
-from finch_agent.adapters.models.verdicts import judge, retry_after
-from finch_agent.adapters.watching import Watch
+from finch_agent.adapters.models.verdicts import Verdict, judge, retry_after
+from finch_agent.adapters.watching import Watch, only_counted
 from finch_agent.durable.branches import here, unseen
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import classes, raised, values
 from finch_agent.durable.notices import warn_once
 from finch_agent.durable.outcomes import Pause, failed
 from finch_agent.durable.perform import perform
-from finch_agent.durable.row import Kind, Row, State, Usage
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.errors import Canceled, Misuse
+from finch_agent.protocol.documents import encode
 
 RETRIES = 7  # about two minutes, unless the service names its own waits
 MAX_COSTLY_TRIES = 3
 COMPARED = 8  # of the unreached calls, to find the one that was meant
-
-only_counted = ContextVar("finch_only_counted", default=False)  # set where no replay would make the call
 
 
 class Models:
@@ -54,21 +52,19 @@ class Models:
 
 
 class ModelCall(Codec):
+    """Each `send` is given the headers that are to replace the request's."""
+
     def __init__(self, models: Models, request: Request) -> None:
         self._models, self._run, self._request, self._saved = models, models.run, request, models.saving
-        tier, url = request.body.get("service_tier"), urlsplit(request.url)
-        self._seller = prices.Seller(request.model, request.url, request.api.provider, tier and str(tier))
-        origin = f"{url.scheme}://{url.netloc}"
-        self._usage = Usage(None, request.model, request.api.name, origin, *self._seller[2:])
-        self._row: Row | None = None  # as this run has it: STARTED while the first try is out
+        self._bill = Bill(models.meter, request)
+        self._row: Row | None = None  # as this run last wrote it
         self._dumped: tuple[bytes, Reply] | None = None
-        self._unpriced: prices.Unpriced | None = None
 
-    def perform(self, send: Callable[[], Reply]) -> Any:
+    def perform(self, send: Callable[[dict[str, str]], Reply]) -> Any:
         with self._calling(send, is_async=False) as call:
             return perform(self._run, call)
 
-    async def perform_async(self, send: Callable[[], Awaitable[Reply]]) -> Any:
+    async def perform_async(self, send: Callable[[dict[str, str]], Awaitable[Reply]]) -> Any:
         with self._calling(send, is_async=True) as call:
             return await perform(self._run, call)
 
@@ -89,20 +85,15 @@ class ModelCall(Codec):
         return records.load_reply(data)._replace(error=raised.of_class(kind, CUT_SHORT) if kind else None)
 
     @contextmanager
-    def _calling(self, send: Callable[[], Any], is_async: bool) -> Iterator[Call]:
+    def _calling(self, send: Callable[[dict[str, str]], Any], is_async: bool) -> Iterator[Call]:
         def work() -> Any:
-            self._row = self._row or self._admitted._replace(state=State.STARTED)
-            return send()
+            return send(self._request.sign())
 
         key = f"model:{self._request.digest}" if self._saved else f"paid:{os.urandom(8).hex()}"
         call = Call(Kind.MODEL, self._request.model, key, work, self, is_async, costly=True, cleans_up=True)
-        call.saved, call.counted, call.retries, call.explain = (
-            self._saved,
-            self._saved,
-            RETRIES,
-            self._explain,
-        )
-        call.admit, call.judge, call.written = self._admit, self._judge, self._written
+        call.saved = call.counted = self._saved
+        call.retries, call.cost, call.admit = RETRIES, self._bill, lambda _: self._bill.admit()
+        call.judge, call.written, call.explain = self._judge, self._written, self._explain
         token = unseen.set(True)  # one client may send through another, as httpx does through aiohttp
         try:
             yield call
@@ -119,43 +110,25 @@ class ModelCall(Codec):
             unseen.reset(token)
             if (row := self._row) and not row.finished:  # it was stopped in a try, or between two
                 seconds = round(self._run.host.now() - (row.started_at or 0), 3)
-                log_call(row._replace(seconds=seconds, usage=row.usage or self._usage))
-
-    def _admit(self, row: Row) -> None:
-        self._models.meter.check_budget()
-        try:
-            self._models.meter.price(self._seller, {})
-        except prices.Unpriced as error:
-            self._run.halt(failed(error))
-        self._admitted = row
+                log_call(row._replace(seconds=seconds))
 
     def _judge(self, reply: Reply, row: Row) -> Result:
-        request, verdict, earlier = self._request, judge(self._request, reply), row.usage or self._usage
-        reply = reply._replace(lost=(reply.lost or "connection") if verdict.cut_short else "")
-        if verdict.estimated and not verdict.error and request.streamed:
+        request, bill = self._request, self._bill
+        events, is_stream = read_events(reply.headers.get("content-type", ""), reply.body)
+        verdict = judge(request, reply, events, is_stream)
+        if verdict.error:
+            usage = bill.failed(row, reply, events, verdict.cut_short)
+        elif (usage := bill.succeeded(row, reply, events)).estimated and is_stream and not row.usage:
             warn_once(
                 f"{request.model!r} streams no token counts, so they are estimated from the text. "
                 'Over Chat Completions, ask for them with stream_options={"include_usage": True}.'
             )
-        tokens = None if verdict.tokens is None and not verdict.error else verdict.tokens or {}
-        try:
-            usd = self._models.meter.price(self._seller, tokens)
-        except prices.Unpriced as error:
-            self._unpriced, usd = error, None
-        is_costly = reply.lost == "timeout" or (verdict.cut_short and reply.status > 0)
-        usage = earlier._replace(
-            usd=None if usd is None else (earlier.usd or 0) + usd,
-            tokens=None if tokens is None else dict(Counter(earlier.tokens) + Counter(tokens)),
-            estimated=earlier.estimated or verdict.estimated,
-            costly_tries=earlier.costly_tries + is_costly,
-            transient=verdict.transient,
-            # Only its class, since its text may have a URL with a key.
-            raised=classes.name_of(type(reply.error)) if reply.lost and reply.error else "",
-        )
-        if verdict.transient or reply.status == 429:  # the SDKs that heed this add no tries of their own
-            reply = reply._replace(headers={**reply.headers, "x-should-retry": "false"})
+        reply = _as_delivered(reply, verdict)
+        # Only its class, since its text may have a URL with a key.
+        raised = classes.name_of(type(reply.error)) if reply.lost and reply.error else ""
+        usage = usage._replace(transient=verdict.transient, raised=raised)
         # One try is enough for a model that has just been given up on. The agent may have another.
-        enough = usage.costly_tries >= MAX_COSTLY_TRIES or self._seller in self._models.down or self._unpriced
+        enough = usage.costly_tries >= MAX_COSTLY_TRIES or bill.seller in self._models.down
         if enough or not verdict.transient:
             return Result(reply, fault=verdict.error, hopeless=True, usage=usage)
         return Result(reply, fault=verdict.error, wait=retry_after(reply), usage=usage)
@@ -164,18 +137,18 @@ class ModelCall(Codec):
         self._row = row
         if row.finished:
             log_call(row)
-        if self._unpriced:
-            self._run.note(failed(self._unpriced))
+        if self._bill.unpriced:
+            self._run.note(failed(self._bill.unpriced))
 
     def _pass(self, row: Row) -> None:
         models = self._models
         with self._run.ledger.lock:
-            (models.down.add if row.usage and row.usage.transient else models.down.discard)(self._seller)
+            is_down = row.usage and row.usage.transient
+            (models.down.add if is_down else models.down.discard)(self._bill.seller)
             models.outages.add(row)
             if row.state is State.DONE:
                 models.recorder.remember(row.key, self._request)
-        if self._unpriced:
-            self._run.halt(failed(self._unpriced))
+        self._bill.passed(row)
 
     def _explain(self, unreached: list[Row]) -> tuple[str, str, str] | None:
         run, calls = self._run, [row for row in unreached if row.kind is Kind.MODEL]
@@ -184,3 +157,13 @@ class ModelCall(Codec):
             records.load_request(lambda key: run.load(run.ledger.rows[key].value), each) for each in keys
         )
         return records.nearest_difference(earlier, json.loads(self._request.text))
+
+
+def _as_delivered(reply: Reply, verdict: Verdict) -> Reply:
+    """Half an answer must reach the agent as an error, whatever SDK it uses."""
+    if verdict.cut_short and not verdict.transient:  # an SDK would pay again after a lost connection
+        error = {"error": {"type": "invalid_request_error", "message": f"{CUT_SHORT} ({verdict.error})"}}
+        return Reply(400, {"content-type": "application/json"}, encode(error))
+    if verdict.transient or reply.status == 429:  # the SDKs that heed this add no tries of their own
+        reply = reply._replace(headers={**reply.headers, "x-should-retry": "false"})
+    return reply._replace(lost=(reply.lost or "connection") if verdict.cut_short else "")

@@ -3,22 +3,36 @@
 import base64
 import json
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from finch_agent.protocol.documents import Document
 
 DONE: Document = {"type": "[DONE]"}
+GARBLED: Document = {"type": "[GARBLED]"}
+LABELS = ("modality", "ttl", "type")
+BLOCK_BYTES = 64 * 1024  # botocore copies all that it holds for each frame
+
+
+def read_events(media_type: str, body: bytes) -> tuple[list[Document], bool]:
+    """Its events, and whether it is a stream. There are none unless it is JSON."""
+    if "amazon.eventstream" in media_type:
+        return list(aws_events(body)), True
+    if "event-stream" in media_type or body.startswith((b"data:", b"event:", b"id:")):
+        return list(server_sent_events(body)), True
+    if "ndjson" in media_type or "stream+json" in media_type:
+        return [event for line in body.splitlines() for event in json_events(line)], True
+    return json_events(body), False
 
 
 def dig(value: Any, path: str) -> Any:
-    """What is at "a.b.c", or None. In a list, a name picks the item of that modality, or else the first."""
+    """What is at "a.b.c", or None. In a list, a name picks the item that it labels, and 0 the first."""
     for name in path.split("."):
         if isinstance(value, list):
             items = (item for item in value if isinstance(item, dict))
-            value = next((item for item in items if name in ("0", item.get("modality"))), None)
+            value = next((item for item in items if name in ("0", *map(item.get, LABELS))), None)
         else:
             value = value.get(name) if isinstance(value, dict) else None
     return value
@@ -26,7 +40,7 @@ def dig(value: Any, path: str) -> Any:
 
 def json_events(data: bytes) -> list[Document]:
     """Empty unless it is JSON. Gemini streams a JSON list to a client that does not ask for events."""
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         value = json.loads(data)
         return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
     return []
@@ -46,23 +60,18 @@ def server_sent_events(body: bytes) -> Iterator[Document]:
 
 
 def aws_events(body: bytes) -> Iterator[Document]:
-    """A frame is its length, its headers' length, a checksum, the headers, the payload and a checksum."""
-    start = 0
-    while start + 16 <= len(body):
-        length, head = struct.unpack_from(">II", body, start)
-        if length < 16 or start + length > len(body):
-            return
-        headers, payload = body[start + 12 : start + 12 + head], body[start + 12 + head : start + length - 4]
-        start += length
-        event = next(iter(json_events(payload)), {})
-        if error := _aws_header(headers, b":exception-type") or _aws_header(headers, b":error-code"):
-            yield {"error": {**event, "type": error}}
-        elif "bytes" in event:  # InvokeModel wraps the model's own events
-            yield from json_events(base64.b64decode(event["bytes"]))
-        else:
-            yield {**event, "type": _aws_header(headers, b":event-type")}
-
-
-def _aws_header(headers: bytes, name: bytes) -> str:
-    _, _, rest = headers.partition(name + b"\x07")  # 7 marks a string, whose length takes two bytes
-    return rest[2 : 2 + int.from_bytes(rest[:2])].decode(errors="replace")
+    library = import_module("botocore.eventstream")
+    frames = library.EventStreamBuffer()
+    try:
+        for start in range(0, len(body), BLOCK_BYTES):
+            frames.add_data(body[start : start + BLOCK_BYTES])
+            for frame in frames:
+                event = next(iter(json_events(frame.payload)), {})
+                if error := frame.headers.get(":exception-type") or frame.headers.get(":error-code"):
+                    yield {"error": {**event, "type": error}}
+                elif "bytes" in event:  # InvokeModel wraps the model's own events
+                    yield from json_events(base64.b64decode(event["bytes"]))
+                else:
+                    yield {**event, "type": frame.headers.get(":event-type", "")}
+    except library.ParserError:
+        yield GARBLED

@@ -3,13 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from finch_agent.adapters.models.apis import Api, Route, bare_url
+from finch_agent.adapters.models.apis import Route, bare_url
 from finch_agent.adapters.models.events import dig
+from finch_agent.adapters.models.makers import Api
+from finch_agent.adapters.models.signatures import signer
 from finch_agent.protocol.documents import Document
 
 CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-amz-security-token")
@@ -22,6 +24,8 @@ SERVICE_KEYS = re.compile(
     "authorization(_token)?|authentication|headers|api_?key|api_?auth|auth_?config|domain_secrets",
     re.IGNORECASE,
 )
+# DashScope is asked by a header for what other makers are asked in the body.
+SWITCHES = {"x-dashscope-sse": "stream", "x-dashscope-async": "background"}
 CUT_SHORT = "The model's reply did not come whole."
 # What a request is filed under. The model never sees these, and they often hold a new ID in every run:
 # OpenAI Agents makes up a prompt_cache_key, though only when it talks to OpenAI itself.
@@ -58,11 +62,22 @@ class Request:
     url: str
     body: Document
     keys: list[str] = field(repr=False)
+    sign: Callable[[], dict[str, str]] = field(default=dict, repr=False)  # the headers for a try made now
 
     @cached_property
     def streamed(self) -> bool:
         asked = self.body.get("stream") in (True, "true") or self.body.get("stream_format") == "sse"
         return asked or bool(re.search(r"(-stream|:stream\w+)$", self.url))
+
+    @property
+    def origin(self) -> str:
+        return "/".join(self.url.split("/")[:3])
+
+    @property
+    def later(self) -> str:
+        """If it starts work that is paid for later, the name of that in `prices=`."""
+        is_background = self.body.get("background") is True and not self.streamed
+        return self.api.name if self.api.paid == "later" else "background" * is_background
 
     @cached_property
     def text(self) -> str:
@@ -88,18 +103,20 @@ def read_request(route: Route, headers: Mapping[str, str], content: bytes) -> Re
         body = _form(content, boundary[1].encode())
     else:
         try:
-            body = json.loads(content)
-        except ValueError:
+            body = json.loads(content or b"{}")
+        except (ValueError, RecursionError):
             return None
     wanted = [set(names.split("+")) for names in route.api.fields.split()]
     if not isinstance(body, dict) or (wanted and not any(names <= body.keys() for names in wanted)):
         return None
+    body |= {name: True for header, name in SWITCHES.items() if headers.get(header) == "enable"}
     _drop_credentials(body)
     if route.api.name == "gemini":
         _drop_call_ids(body)
     keys = [headers[name].split()[-1] for name in CREDENTIALS if headers.get(name, "").strip()]
     keys = [key for key in keys if len(key) >= SHORTEST_KEY and not key.isalpha()]
-    return Request(route.api, str(body.get("model") or route.model or route.api.name), route.url, body, keys)
+    model = str(body.get("model") or route.model or route.api.name)
+    return Request(route.api, model, route.url, body, keys, signer(headers.get("authorization", "")))
 
 
 def _form(content: bytes, boundary: bytes) -> Document:

@@ -3,16 +3,18 @@
 import os
 from collections import defaultdict
 from functools import cached_property
+from typing import Any
 
 from finch_agent.adapters.models import prices
-from finch_agent.adapters.models.verdicts import Tokens
+from finch_agent.adapters.models.reservations import Reservations
 from finch_agent.adapters.options import Options, read_dollars
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call, Result
+from finch_agent.durable.costs import CUT_OFF
 from finch_agent.durable.notices import inform, warn_once
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.perform import perform
-from finch_agent.durable.row import Kind, Row, State, Usage
+from finch_agent.durable.row import Kind, Row, Tokens, Usage
 from finch_agent.durable.run import Run
 from finch_agent.errors import Fail, check_name
 from finch_agent.events import Event
@@ -22,6 +24,8 @@ class Meter:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.options: Options = run.watch.options if run.watch else Options()
+        self.reservations = Reservations(run.ledger, self.options.budget or 0)
+        self.latest: dict[str, tuple[Any, Tokens]] = {}  # for each model: a request, and what it used
         self._counted: dict[str, float] = {}
         self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has
 
@@ -36,14 +40,14 @@ class Meter:
             keys, self._read = ledger.history[self._read :], len(ledger.history)
             for key in ["", *keys]:
                 for row in filter(None, map(ledger.rows.get, [key, *self._unreplayed.pop(key, ())])):
-                    usd = _usd(row.usage) if row.usage else 0
+                    usd = self._usd(row.usage, row.started_at) if row.usage else 0
                     self._spent += usd - self._counted.get(row.key, 0)
                     self._counted[row.key] = usd
             return round(self._spent, 9)
 
     @cached_property
     def _unreplayed(self) -> dict[str, list[str]]:
-        """The costs that no call comes for, by the outermost step that they were in."""
+        """The costs that no call comes for, by the outermost call that they were in."""
         found = defaultdict(list)
         for row in self.run.ledger.rows.values():
             if not row.replayed:
@@ -74,22 +78,21 @@ class Meter:
             raise prices.by_hand(seller.model, "prices= is for tokens, and its replies count none")
         return usd
 
+    def _usd(self, usage: Usage, at: float | None) -> float:
+        """With no budget, a call is priced only when somebody asks."""
+        if usage.usd is not None:
+            return usage.usd
+        try:
+            known = [(self.price(*each), each) for each in prices.sellers(usage)]
+            return sum(prices.published(*each, at) if usd is None else usd for usd, each in known)
+        except prices.Unpriced as error:
+            warn_once(f"`spent` leaves out a model call. {error}")
+            return 0
+
 
 def log_call(row: Row) -> None:
-    usage, state = row.usage or Usage(), "interrupted" if row.state is State.STARTED else row.state
+    usage, state = row.usage or Usage(), CUT_OFF if row.error == CUT_OFF else row.state
     fields = {name: getattr(usage, name) for name in ("api", "model", "usd", "estimated")}
     fields |= {name: getattr(row, name) for name in ("error", "tries", "started_at", "seconds", "within")}
     fields |= {unit: (usage.tokens or {}).get(unit, 0) for unit in prices.TOTALS}
     inform(Event.MODEL_CALLED, state=state, call=row.key, **fields)
-
-
-def _usd(usage: Usage) -> float:
-    """With no budget, a call is priced only when somebody asks."""
-    if usage.usd is not None:
-        return usage.usd
-    seller = prices.Seller(usage.model, usage.origin + "/", usage.provider, usage.tier)
-    try:
-        return prices.published(seller, usage.tokens)
-    except prices.Unpriced as error:
-        warn_once(f"`spent` leaves out a model call. {error}")
-        return 0

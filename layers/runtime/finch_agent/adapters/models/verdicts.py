@@ -1,171 +1,153 @@
-"""Did a try succeed, is another worth making, and what did it use?
+"""Did a try succeed, and is another worth making?
 
-A status of 200 proves little. It is sent before the model has written a word, so a stream may still stop
-short or end in an error, and most SDKs would hand the agent half an answer as if it were whole.
+A status of 200 proves little. It is sent before the model has written a word, so a reply may still stop
+short or end in an error, and most SDKs would hand the agent half an answer as if it were whole. Nor does 429
+tell a limit for this minute from an empty account. So the words of makers.py have the last say.
 """
 
-import math
+import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from finch_agent.adapters.models.events import DONE, aws_events, dig, json_events, server_sent_events
+from finch_agent.adapters.models.counts import written
+from finch_agent.adapters.models.events import DONE, GARBLED, dig, json_events
 from finch_agent.adapters.models.exchange import Reply, Request
+from finch_agent.adapters.models.makers import MAKERS, METRICS, words
 from finch_agent.durable import symptoms
+from finch_agent.durable.notices import warn_once
 from finch_agent.protocol.documents import Document
 
-Tokens = dict[str, float]
-
-LAST_EVENTS = {
-    DONE["type"],
-    "response.completed",
-    "response.incomplete",  # it reached max_output_tokens, which is an answer
-    "image_generation.completed",
-    "image_edit.completed",
-    "transcript.text.done",
-    "speech.audio.done",
-    "message_stop",
-    "messageStop",
-    "interaction.completed",
-}
-METRICS = "amazon-bedrock-invocationMetrics"
-LAST_FIELDS = ("choices.0.finish_reason", "candidates.0.finishReason", "promptFeedback.blockReason", METRICS)
-USAGE = (
-    "message.usage",
-    "response.usage",
-    "interaction.usage",
-    "x_groq.usage",
-    "usage",
-    "usageMetadata",
-    METRICS,
+LAST_EVENTS, ANSWERS, FAILURES = (frozenset(words(column)) for column in ("last", "answers", "failures"))
+LAST_FIELDS = ("promptFeedback.blockReason", METRICS)
+UNENDED = ("", "none", "null", "finish_reason_unspecified")
+ENDINGS = ("stop_reason", "stopReason", "finish_reason")  # of a reply that has no choices
+STATUSES = ("status", "response.status", "interaction.status", "choices.0.native_finish_reason")
+ERRORS = ("error", "response.error", "choices.0.error", "errors.0", "x_groq.error", "delta.error")
+FLAT_ERROR = {"code", "message", "msg", "request_id", "success"}
+CHOICES = ("n", "parameters.n", "generationConfig.candidateCount")
+REFUSED = (
+    "(?i)invalid|validation|policy|filter|authentication|permission|not_found|context_length|unsupported"
+    "|too_(?!many_requests)"
 )
-METRIC_HEADERS = {
-    "inputTokenCount": "x-amzn-bedrock-input-token-count",
-    "outputTokenCount": "x-amzn-bedrock-output-token-count",
-    "cacheReadInputTokenCount": "x-amzn-bedrock-cache-read-input-token-count",
-    "cacheWriteInputTokenCount": "x-amzn-bedrock-cache-write-input-token-count",
-}
-WRITING = {"content", "text", "delta", "arguments", "partial_json", "input", "thinking", "reasoning_content"}
-CHARACTERS_IN_A_TOKEN = 4
-EMPTY_ACCOUNT = re.compile("insufficient_quota|insufficient.balance|billing_|spend_limit", re.IGNORECASE)
-REFUSED = re.compile(
-    "invalid|validation|policy|filter|authentication|permission|not_found|context_length|too_|unsupported",
-    re.IGNORECASE,
-)
+READ_BYTES = 10_000  # of an error
 
 
 class Verdict(NamedTuple):
     error: str = ""  # empty for a success
     transient: bool = False
     cut_short: bool = False  # nothing in the reply would tell an SDK that it failed
-    tokens: Tokens | None = None  # None when the reply does not say, and they cannot be estimated
-    estimated: bool = False
 
 
-def judge(request: Request, reply: Reply) -> Verdict:
+def judge(request: Request, reply: Reply, events: list[Document], is_stream: bool) -> Verdict:
     if reply.status >= 300:
-        said = reply.body.decode(errors="replace")
-        transient = _transient(reply.status) and reply.headers.get("x-should-retry") != "false"
-        return Verdict(f"HTTP {reply.status}", transient and not EMPTY_ACCOUNT.search(said), tokens={})
-    events, whole = _read(request, reply)
-    if error := next(filter(None, map(_error, reversed(events))), None):
-        verdict = _reported(error)
-    elif reply.lost and not (whole and events):
-        verdict = Verdict("timed out" if reply.lost == "timeout" else "connection lost", True, True)
+        said = _text(json_events(reply.body)) if reply.body.lstrip()[:1] in b"{[" else ""
+        said = f"{reply.status} {said or reply.body[:READ_BYTES].decode(errors='replace')}"
+        may_pass = _may_pass(f"{said} {reply.headers.get('x-amzn-errortype')}", _is_transient(reply.status))
+        return Verdict(f"HTTP {reply.status}", may_pass and reply.headers.get("x-should-retry") != "false")
+    for event in reversed(events):
+        if error := _error(event):
+            is_raised = is_stream and (error is event or error is event.get("error"))  # by the SDK
+            return _reported(error)._replace(cut_short=not is_raised and written(events) > 0)
+    choices = _choices(events)
+    if failure := _failure(request, events, choices):
+        return Verdict(f"the reply ended in {failure}", True, True)
+    if is_stream:
+        is_whole = _has_ended(request, events, choices)
+    elif request.api.text or "json" in reply.headers.get("content-type", ""):
+        is_whole = bool(events) and reply.headers.get("x-dashscope-partialresponse") != "true"
     else:
-        verdict = Verdict() if whole else Verdict("the reply was cut short", True, True)
-    if (tokens := _tokens(request, reply, events)) is not None:
-        return verdict._replace(tokens=tokens)
-    written = sum(map(len, _strings(events, WRITING)))
-    if verdict.error and not written:
-        return verdict._replace(tokens={})
-    if not request.api.text:
-        return verdict
-    read = sum(len(text) for text in _strings(request.body, None) if not _is_blob(text))
-    sizes = {"input_tokens": read, "output_tokens": written}
-    tokens = {unit: math.ceil(size / CHARACTERS_IN_A_TOKEN) for unit, size in sizes.items()}
-    return verdict._replace(tokens=tokens, estimated=True)
+        is_whole = bool(reply.body) or request.api.name in ("transcription", "translation")
+    if reply.lost and not (is_whole and events):
+        return Verdict("timed out" if reply.lost == "timeout" else "connection lost", True, True)
+    return Verdict() if is_whole else Verdict("the reply was cut short", True, True)
 
 
 def retry_after(reply: Reply) -> float | None:
     """The seconds that the service asked us to wait."""
-    gemini = re.search(rb'"retryDelay": *"([\d.]+)s"', reply.body[:10_000])
+    gemini = re.search(rb'"retryDelay": *"([\d.]+)s"', reply.body[:READ_BYTES])
     return symptoms.retry_after({"retry-after": gemini[1].decode()} if gemini else reply.headers)
 
 
-def _transient(status: int) -> bool:
-    return status in (408, 429) or status >= 500
+def _choices(events: list[Document]) -> dict[str, str]:
+    """Each one's ending, by its index. It is empty until that has come."""
+    found: dict[str, str] = {}
+    for event in events:
+        output = event.get("output")
+        listed = event.get("choices") or event.get("candidates") or dig(output, "choices")
+        listed = listed or [output] * (isinstance(output, dict) and "finish_reason" in output)
+        for number, choice in enumerate(listed if isinstance(listed, list) else ()):
+            ending = str(dig(choice, "finish_reason") or dig(choice, "finishReason")).lower()
+            index = str(number if dig(choice, "index") is None else choice["index"])
+            if found.setdefault(index, "") not in FAILURES and ending not in UNENDED:
+                found[index] = ending
+    return found
 
 
-def _read(request: Request, reply: Reply) -> tuple[list[Document], bool]:
-    """The events, and whether they are all there."""
-    media_type = reply.headers.get("content-type", "")
-    if "amazon.eventstream" in media_type:
-        events = list(aws_events(reply.body))
-    elif "event-stream" in media_type or (request.streamed and reply.body.startswith((b"data:", b"event:"))):
-        events = list(server_sent_events(reply.body))
-    elif request.api.text or "json" in media_type:
-        events = json_events(reply.body)
-        return events, bool(events)
-    else:
-        return [], bool(reply.body) or request.api.name in ("transcription", "translation")
-    return events, any(map(_is_last, reversed(events)))
+def _failure(request: Request, events: list[Document], choices: dict[str, str]) -> str:
+    """A maker's word for one, if the reply has it. An ending that is in no table is taken for an answer."""
+    endings = {*choices.values(), *_found(events, [*ENDINGS, *(f"delta.{each}" for each in ENDINGS)])}
+    for ending in endings - ANSWERS - FAILURES - {*UNENDED}:
+        shown = re.sub(r"[^\w.-]", "?", ending[:40], flags=re.ASCII)
+        warn_once(
+            f"A reply from {request.model!r} has an ending that is not known, and is passed on: {shown}"
+        )
+    return min(FAILURES & {*endings, *_found(events, STATUSES)}, default="")
+
+
+def _found(events: list[Document], places: Any) -> Iterator[str]:
+    values = (dig(event, place) for event in events[-5:] for place in places)
+    return (value.lower() for value in values if isinstance(value, str))
+
+
+def _has_ended(request: Request, events: list[Document], choices: dict[str, str]) -> bool:
+    if GARBLED in events[-1:]:
+        return False
+    if any(choices.values()):
+        asked = max(each if isinstance(each := dig(request.body, name), int) else 1 for name in CHOICES)
+        return all(choices.values()) and (len(choices) >= asked or DONE in events)
+    # Some services name no ending for any choice, and only say that they are done.
+    return DONE in events or any(map(_is_last, reversed(events)))
 
 
 def _is_last(event: Document) -> bool:
     kind = str(event.get("type") or event.get("event_type"))
-    return kind in LAST_EVENTS or any(dig(event, field) for field in LAST_FIELDS)
+    is_hop = event.get("status") == "requires_continuation"  # Gemini's SDK then asks for the rest
+    return kind in LAST_EVENTS or is_hop or any(dig(event, field) for field in LAST_FIELDS)
 
 
 def _error(event: Document) -> Any:
-    if error := event.get("error") or dig(event, "response.error") or dig(event, "choices.0.error"):
+    if (kind := event.get("type")) == "image_generation.partial_failed":  # one image of several
+        return None
+    if error := next(filter(None, (dig(event, place) for place in ERRORS)), None):
         return error
-    return event if event.get("type") in ("error", "response.failed") else None
+    if dig(event, "base_resp.status_code"):
+        return event["base_resp"]
+    is_flat = event.get("code") and {name for name, value in event.items() if value} <= FLAT_ERROR
+    return event if is_flat or kind in ("error", "response.failed") else None
 
 
 def _reported(error: Any) -> Verdict:
     """Only an error's codes are quoted. Its message may repeat the buyer's words."""
-    codes = [str(code) for name in ("type", "code", "status") if (code := dig(error, name))]
+    codes = [str(code) for name in ("type", "code", "status", "status_code") if (code := dig(error, name))]
     kind = " ".join(codes)[:100]
-    refused = any(re.fullmatch(r"4\d\d", code) and not _transient(int(code)) for code in codes)
-    hopeless = refused or REFUSED.search(kind) or EMPTY_ACCOUNT.search(kind)
-    return Verdict(f"the reply ended in an error {kind}".strip(), not hopeless)
+    is_refused = any(re.fullmatch(r"4\d\d", code) and not _is_transient(int(code)) for code in codes)
+    may_pass = _may_pass(_text(error), not (is_refused or re.search(REFUSED, kind)))
+    return Verdict(f"the reply ended in an error {kind}".strip(), may_pass)
 
 
-def _tokens(request: Request, reply: Reply, events: list[Document]) -> Tokens | None:
-    usage: Document = {
-        name: int(count)
-        for name, header in METRIC_HEADERS.items()
-        if (count := reply.headers.get(header, "")).isdecimal()
-    }
-    for event in events[:3] + events[-3:]:  # a stream's later counts replace its earlier ones
-        for found in (dig(event, place) for place in USAGE):
-            if isinstance(found, Mapping):
-                usage |= {name: count for name, count in found.items() if count}
-    tokens: Tokens = {}
-    for unit, fields in (request.api.units or {}).items():
-        counts = (dig(usage, field) for field in fields.split())
-        if total := sum(count for count in counts if isinstance(count, int | float) and 0 < count < math.inf):
-            tokens[unit] = total
-    # Some copies of Chat Completions leave a model's thinking out of completion_tokens.
-    if "prompt_tokens" in usage and tokens and isinstance(total := usage.get("total_tokens", 0), int):
-        tokens["output_tokens"] = max(tokens.get("output_tokens", 0), total - tokens.get("input_tokens", 0))
-    if not tokens and request.api.name == "speech" and reply.body:
-        return {"input_characters": len(str(request.body.get("input", "")))}
-    return tokens or None
+def _is_transient(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
-def _strings(value: Any, under: set[str] | None, name: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _strings(inner, under, key)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _strings(inner, under, name)
-    elif isinstance(value, str) and (under is None or name in under):
-        yield value
+def _may_pass(said: str, otherwise: bool) -> bool:
+    def has(column: str) -> bool:
+        patterns = filter(None, (getattr(maker, column) for maker in MAKERS))
+        return any(re.search(pattern, said, re.IGNORECASE | re.DOTALL) for pattern in patterns)
+
+    return has("passing") or (otherwise and not has("lasting"))
 
 
-def _is_blob(text: str) -> bool:
-    """An image in base64 costs far fewer tokens than its length suggests."""
-    return len(text) > 1000 and text.isascii() and " " not in text
+def _text(error: Any) -> str:
+    """With Chinese as characters, however the service wrote it."""
+    return json.dumps(error, ensure_ascii=False)[:READ_BYTES] if error else ""

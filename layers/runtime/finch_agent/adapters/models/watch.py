@@ -16,7 +16,8 @@ stand_in: Callable[[Request, ModelCall | None], ModelCall] | None = None  # the 
 
 def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCall | None] | None:
     """For what may be a model call, a function of its headers and body, so that no other body is read."""
-    if ((watch := current()) or (stand_in and not unseen.get())) and (route := recognise(method, url)):
+    is_watched = (watch := current()) or (stand_in and not unseen.get())
+    if is_watched and (route := recognise(method, url)) and route.api.paid != "never":
         return partial(_begin, watch.part(Models) if watch else None, route)
     return None
 
@@ -24,16 +25,13 @@ def spot(method: str, url: str) -> Callable[[Mapping[str, str], object], ModelCa
 def _begin(
     models: Models | None, route: Route, headers: Mapping[str, str], content: object
 ) -> ModelCall | None:
-    content = content.encode() if isinstance(content, str) else content
-    if content is None:
-        return None
+    content = content.encode() if isinstance(content, str) else content or b""
     if not isinstance(content, bytes | bytearray):
         return _let_pass(models, route.api.name, "its body is a stream that can be read only once")
     if (request := read_request(route, headers, bytes(content))) is None:
         return None
-    if route.api.units is None or (request.body.get("background") is True and not request.streamed):
-        api = "background" if route.api.units else route.api.name
-        begun = _let_pass(models, api, "it starts work which is paid for later")
+    if request.later:
+        begun = _let_pass(models, request.later, "it starts work which is paid for later")
     else:
         begun = ModelCall(models, request) if models else None
     return stand_in(request, begun) if stand_in else begun

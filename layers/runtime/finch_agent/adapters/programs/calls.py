@@ -11,12 +11,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from finch_agent.adapters.models import watch as models
-from finch_agent.adapters.models.calls import only_counted
 from finch_agent.adapters.models.exchange import Reply
 from finch_agent.adapters.programs import outside, wire
 from finch_agent.adapters.programs.aliases import Aliases
 from finch_agent.adapters.programs.identity import comparable
 from finch_agent.adapters.programs.running import Program
+from finch_agent.adapters.watching import only_counted
 from finch_agent.durable.branches import Branch, out_of_sight, standing
 from finch_agent.durable.outcomes import Overtaken, Pause, failed
 from finch_agent.durable.row import Kind
@@ -91,17 +91,17 @@ class Caller:
             call := seen(heard.headers, iter([known]) if "content-encoding" in heard.headers else known)
         ) is None:
             return self._pass_on(heard, is_claude)
-        reply: Reply = call.perform(lambda: self._send(heard))
+        reply: Reply = call.perform(lambda _: self._send(heard))
         if is_replayed and reply.status == 200 and not reply.lost:
             outside.admit_tools(self._program.watch, self._servers, reply)
             return self._aliases.as_now(reply)
         return reply
 
     def _pass_on(self, heard: wire.Heard, is_claude: bool) -> Reply:
-        """It is saved as the agent's own would be. Claude only counts tokens this way, and can do without."""
+        """It goes as the agent's own would. Claude only counts tokens this way, and can do without."""
         if is_claude and models.stand_in:
             return wire.NOT_FOUND
-        with nullcontext() if self._is_saved and not is_claude else out_of_sight():
+        with out_of_sight() if is_claude else nullcontext():
             return self._upstream.send(heard)
 
     def _send(self, heard: wire.Heard) -> Reply:

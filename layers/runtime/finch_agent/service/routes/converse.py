@@ -102,6 +102,7 @@ class Round:
                 return True
             if held.lease_until <= self._clock.now():
                 self._invocations.take_over(held, self._claim)
+                self._conversation = self._conversation._replace(is_taken_over=True)
                 return True
         return False
 
