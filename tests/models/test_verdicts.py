@@ -13,6 +13,7 @@ from finch_agent.adapters.models.events import read_events
 from finch_agent.adapters.models.exchange import Reply, read_request
 from finch_agent.adapters.models.verdicts import judge, retry_after
 from finch_devkit.testing.model.dialects import aws_frame
+from tests.models.replies import plain, sse
 
 BODY = {"model": "m", "messages": [], "input": "Hello", "prompt": "Hello", "max_tokens": 9}
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
@@ -23,15 +24,6 @@ VERTEX = "/v1/projects/p/locations/l/publishers"
 def verdict(path, reply):
     request = read_request(recognise("POST", f"http://model.test{path}"), {}, json.dumps(BODY).encode())
     return judge(request, reply, *read_events(reply.headers.get("content-type", ""), reply.body))
-
-
-def plain(document):
-    return Reply(200, {"content-type": "application/json"}, json.dumps(document).encode())
-
-
-def sse(*events, end="\n\n"):
-    lines = (each if isinstance(each, str) else f"data: {json.dumps(each)}" for each in events)
-    return Reply(200, {"content-type": "text/event-stream; charset=utf-8"}, (end.join(lines) + end).encode())
 
 
 def frames(*events):
@@ -120,7 +112,7 @@ def test_a_reply_that_stops_short_is_tried_again(path, reply):
 @pytest.mark.parametrize(
     ("path", "reply", "transient"),
     [
-        (CHAT, sse(WORD, {"error": {"type": "server_error"}}, "data: [DONE]"), True),
+        (CHAT, sse({"error": {"type": "server_error"}}, "data: [DONE]"), True),
         (CHAT, sse({"error": {"code": "insufficient_quota"}}), False),
         (CHAT, plain({"error": {"code": 502, "message": "Upstream"}}), True),
         (CHAT, plain({"error": {"code": 402}}), False),

@@ -74,7 +74,13 @@ def read(request: Request) -> int:
 
 
 def written(events: list[Document]) -> int:
-    return math.ceil(sum(map(_size, _strings(events, WRITING))))
+    # Each of DashScope's events may repeat all the text so far, but it has a count of that too.
+    counted = (dig(event, "usage.output_tokens") for event in events if isinstance(event.get("output"), dict))
+    return math.ceil(max(map(_number, counted), default=0) or sum(map(_size, _strings(events, WRITING))))
+
+
+def is_charged(event: Document) -> bool:
+    return bool(_tokens(usage_in([event])))
 
 
 def limit(request: Request) -> float:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 class Api(NamedTuple):
     name: str  # part of a saved call's key, so it never changes
-    path: str  # how the path of a POST ends. A group is the model
+    path: str  # how the path of a POST ends. A group is the model. Only the first that matches is tried
     fields: str = ""  # "a b+c": the body has a, or b and c. If not, it is some other service's /messages
     provider: str = "openai"  # in genai-prices, for a host that it does not know
     text: bool = False  # it answers in JSON, and the tokens that it does not report can be estimated
@@ -69,7 +69,7 @@ OPENAI = Maker(
             "sessions", "/agents/(?:sessions(?:/[^/]+/events)?|automations(?:/.+/(?:invocations|resume))?)"
         ),
         _later("realtime", r"/realtime/(?:calls|client_secrets|\w*sessions)|/v1/live/sessions"),
-        _later("batches", "/batches", "input_file_id"),
+        _later("batches", "/batches", "input_file_id requests"),
         _later(
             "videos", "/videos(?:/(?:generations|edits|extensions|[^/]+/remix))?", "prompt model+image_url"
         ),
@@ -99,14 +99,13 @@ OPENAI = Maker(
     answers="stop length tool_calls function_call content_filter",
     failures="failed cancelled",
     lasting="insufficient_quota|credit_balance_exhausted|usage_limit_exceeded|spend_limit|billing_"
-    "|Request too large for",
+    "|Request too large for|data_residency|image_parse_error|empty_image|failed_to_download_image",
 )
 ANTHROPIC = Maker(
     "Anthropic",
     (
         Api("anthropic", "/v1/messages", "max_tokens", "anthropic", text=True),
         Api("anthropic", "/anthropic/models/([^/:@]+)[^/:]*:(?:r|streamR)awPredict", "", "google", text=True),
-        _later("batches", "/messages/batches", "requests"),
         _later("sessions", "/v1/(?:sessions|deployments|dreams)", "agent+environment_id model+inputs"),
         _later("sessions", r"/v\d/sessions/[^/]+/events", "events"),
         _later("sessions", "/v1/deployments/[^/]+/(?:run|unpause)"),
@@ -163,8 +162,10 @@ GOOGLE = Maker(
     },
     last="interaction.completed",
     answers="continuation safety recitation language blocklist prohibited_content spii image_safety "
-    "image_prohibited_content image_recitation model_armor no_image other image_other",
-    failures="malformed_function_call malformed_response unexpected_tool_call too_many_tool_calls",
+    "image_prohibited_content image_recitation model_armor no_image other image_other escalation "
+    "pup_limited_disabled",
+    failures="malformed_function_call malformed_response unexpected_tool_call too_many_tool_calls "
+    "missing_thought_signature",
     lasting=r"quotaId\W+\w*PerDay|limit: 0\b|credits are depleted|spending cap",
 )
 AMAZON = Maker(
@@ -205,6 +206,7 @@ QWEN = Maker(
     "Qwen",
     (
         Api("dashscope", r"/services/(?:aigc|embeddings|rerank)/[\w-]+/[\w-]+", "model+input", text=True),
+        _later("background", "/services/audio/asr/transcription"),
         _later("sessions", "/agentstudio/sessions(?:/[^/]+/events)?"),
         _later("tuning", "/fine-tunes", "model"),
         _free("/tokenizer"),
@@ -303,6 +305,7 @@ PERPLEXITY = Maker(
 # Cloudflare, Hunyuan, Qianfan and SiliconFlow, and where an unlisted API is likely to report its usage.
 OTHERS = Maker(
     "Others",
+    (Api("workers-ai", "/ai/run/(@.+)", "", "cloudflare"),),
     usage="result.usage meta.usage output.usage token_usage Usage Response.Usage",
     counts={"input_tokens": "PromptTokens", "output_tokens": "CompletionTokens"},
     answers="normal",

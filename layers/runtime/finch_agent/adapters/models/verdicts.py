@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from finch_agent.adapters.models.counts import written
-from finch_agent.adapters.models.events import DONE, GARBLED, dig, json_events
+from finch_agent.adapters.models.counts import is_charged, written
+from finch_agent.adapters.models.events import DONE, GARBLED, dig
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.adapters.models.makers import MAKERS, METRICS, words
 from finch_agent.durable import symptoms
@@ -36,19 +36,17 @@ READ_BYTES = 10_000  # of an error
 class Verdict(NamedTuple):
     error: str = ""  # empty for a success
     transient: bool = False
-    cut_short: bool = False  # nothing in the reply would tell an SDK that it failed
+    cut_short: bool = False  # the model may have worked, and an SDK might pass the reply off as whole
 
 
 def judge(request: Request, reply: Reply, events: list[Document], is_stream: bool) -> Verdict:
     if reply.status >= 300:
-        said = _text(json_events(reply.body)) if reply.body.lstrip()[:1] in b"{[" else ""
-        said = f"{reply.status} {said or reply.body[:READ_BYTES].decode(errors='replace')}"
+        said = f"{reply.status} {_text(events) or reply.body[:READ_BYTES].decode(errors='replace')}"
         may_pass = _may_pass(f"{said} {reply.headers.get('x-amzn-errortype')}", _is_transient(reply.status))
         return Verdict(f"HTTP {reply.status}", may_pass and reply.headers.get("x-should-retry") != "false")
     for event in reversed(events):
         if error := _error(event):
-            is_raised = is_stream and (error is event or error is event.get("error"))  # by the SDK
-            return _reported(error)._replace(cut_short=not is_raised and written(events) > 0)
+            return _reported(error)._replace(cut_short=written(events) > 0 or is_charged(event))
     choices = _choices(events)
     if failure := _failure(request, events, choices):
         return Verdict(f"the reply ended in {failure}", True, True)
