@@ -43,9 +43,12 @@ def _free(path: str, fields: str = "") -> Api:
     return Api("free", path, fields, paid="never")
 
 
-def _modality(details: str, side: str, kind: str) -> str:
-    """As Gemini's generateContent spells it, and as its Interactions do."""
-    return f"{details}.{kind}.tokenCount {side}_tokens_by_modality.{kind.lower()}.tokens"
+def _modality(side: Literal["input", "cached", "output"], *kinds: str) -> str:
+    """As Gemini's generateContent spells it, where any term may be absent, and as its Interactions do."""
+    lists = {"input": "prompt toolUsePrompt", "cached": "cache", "output": "candidates"}[side].split()
+    terms = [f"{each}TokensDetails.{kind}.tokenCount" for each in lists for kind in kinds]
+    sums = ["+".join(terms[first:]) for first in range(len(terms))]
+    return " ".join([*sums, f"{side}_tokens_by_modality.{kinds[0].lower()}.tokens"])
 
 
 AZURE = "(?:/deployments/([^/]+))?"
@@ -151,13 +154,13 @@ GOOGLE = Maker(
         "total_output_tokens+total_thought_tokens",
         "total_tokens": "totalTokenCount",
         "cache_read_tokens": "cachedContentTokenCount total_cached_tokens",
-        "cache_audio_read_tokens": _modality("cacheTokensDetails", "cached", "AUDIO"),
-        "input_audio_tokens": _modality("promptTokensDetails", "input", "AUDIO"),
-        "input_image_tokens": _modality("promptTokensDetails", "input", "IMAGE"),
-        "input_video_tokens": _modality("promptTokensDetails", "input", "VIDEO"),
-        "output_audio_tokens": _modality("candidatesTokensDetails", "output", "AUDIO"),
-        "output_image_tokens": _modality("candidatesTokensDetails", "output", "IMAGE"),
-        "output_video_tokens": _modality("candidatesTokensDetails", "output", "VIDEO"),
+        "cache_audio_read_tokens": _modality("cached", "AUDIO"),
+        "input_audio_tokens": _modality("input", "AUDIO"),
+        "input_image_tokens": _modality("input", "IMAGE", "DOCUMENT"),
+        "input_video_tokens": _modality("input", "VIDEO"),
+        "output_audio_tokens": _modality("output", "AUDIO"),
+        "output_image_tokens": _modality("output", "IMAGE", "DOCUMENT"),
+        "output_video_tokens": _modality("output", "VIDEO"),
         "web_searches": "grounding_tool_count.google_search.count",
     },
     last="interaction.completed",

@@ -47,7 +47,7 @@ def published(seller: Seller, tokens: Tokens | None, at: float | None = None) ->
 
     `at` is the time of the call. DeepSeek's prices change with the hour.
     """
-    library, provider = _library(seller.model), _provider(seller)
+    library, (provider, name) = _library(seller.model), _listing(seller)
     if tokens is None:
         raise by_hand(seller.model, "its replies do not say what they used")
     terms: dict[str, Any] = {"genai_request_timestamp": at and datetime.fromtimestamp(at, UTC)}
@@ -55,7 +55,7 @@ def published(seller: Seller, tokens: Tokens | None, at: float | None = None) ->
         terms["price_context"] = {"service_tier": seller.tier, "speed": seller.tier}
 
     def calculate(units: Tokens) -> Any:
-        return library.calc_price(library.Usage(**units), _name(seller), provider_id=provider, **terms)
+        return library.calc_price(library.Usage(**units), name, provider_id=provider, **terms)
 
     try:
         result = calculate(OVERLAPS | tokens)
@@ -86,22 +86,24 @@ def _library(model: str) -> Any:
 
 
 @cache
-def _provider(seller: Seller) -> str:
-    """By its host if that is known. A gateway's is not, and it may offer any model through any API."""
-    library = _library(seller.model)
+def _listing(seller: Seller) -> tuple[str, str]:
+    """Its provider in genai-prices, and its name there.
+
+    By its host if that is known. A gateway's is not, and it may offer any model through any API.
+    """
+    library, short = _library(seller.model), seller.model.rpartition("/")[2]
     host, own, by_name = {"provider_api_url": seller.url}, {"provider_id": seller.provider}, dict[str, str]()
     # OpenAI's decisions have prices of their own, and its other APIs say nothing of whose model it is.
     orders = {"openai-decisions": [own, host, by_name], "openai": [host, by_name, own]}
-    routed = [{"provider_id": "openrouter"}] * ("/" in _name(seller))
-    for hint in orders.get(seller.provider, [host, own, by_name]) + routed:
+    # By its name, a GLM model is looked for only at Zhipu, whose list lacks some of Z.ai's.
+    hints = [*orders.get(seller.provider, [host, own, by_name]), {"provider_id": "zai"}]
+    tries = [(short, hint) for hint in hints]
+    if short != seller.model and not seller.model.startswith(("arn:", "models/")):  # it is "vendor/model"
+        tries[:0] = [(seller.model, hint) for hint in (*hints, {"provider_id": "openrouter"})]
+    for name, hint in tries:
         with suppress(LookupError):
-            return str(library.calc_price(library.Usage(), _name(seller), **hint).provider.id)
+            return str(library.calc_price(library.Usage(), name, **hint).provider.id), name
     raise Unpriced(f"genai-prices has no price for {seller.model!r}. Upgrade it, or {_give(seller.model)}")
-
-
-def _name(seller: Seller) -> str:
-    is_path = seller.model.startswith(("arn:", "models/"))
-    return seller.model.rpartition("/")[2] if is_path else seller.model
 
 
 def _give(model: str) -> str:
