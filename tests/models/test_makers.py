@@ -9,11 +9,13 @@ import pytest
 
 from finch_agent import Agent
 from finch_agent.adapters.models.apis import recognise
+from finch_agent.adapters.models.exchange import Reply
 from finch_agent.adapters.models.makers import MAKERS
 from finch_agent.errors import Misuse
 from tests.models import replies
 from tests.models.calling import rows
 from tests.models.replies import SAMPLES, plain
+from tests.tools import ROOT
 
 PRICES = dict.fromkeys(["m", "@cf/m"], (1000, 5000))  # so that a whole reply costs $0.20
 UNKNOWN = "ending that is not known"
@@ -124,7 +126,13 @@ def test_an_empty_account_or_moderation_gets_one_try_and_the_agent_can_read_why(
     call, refusal = sample
     for reply in {each.body: each for each in (refusal, escaped(refusal))}.values():
         buyer.order(call, reply)
-        assert (buyer.got, buyer.tries) == ((reply.status, reply.body), 1)
+        assert buyer.tries == 1
+        if buyer.got != (reply.status, reply.body):  # no SDK would have raised it as it came
+            error = json.loads(buyer.got[1])["error"]
+            assert (reply.status, buyer.got[0]) == (200, 400)
+            assert all(
+                json.dumps(each, ensure_ascii=False).encode() in refusal.body for each in error.values()
+            )
     assert not logged(UNKNOWN)
 
 
@@ -134,6 +142,18 @@ def test_what_a_reply_used_is_counted(buyer, sample, logged):
     buyer.order(call, reply)
     assert (buyer.got, buyer.usage.tokens) == ((200, reply.body), tokens)
     assert not logged(UNKNOWN)
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+@pytest.mark.parametrize(("code", "status", "tries"), [("server_error", 502, 8), ("invalid_prompt", 400, 1)])
+def test_a_failure_with_no_words_is_never_delivered_as_an_empty_answer(buyer, is_stream, code, status, tries):
+    failed = {"status": "failed", "output": [], "error": {"code": code}}
+    event = json.dumps({"type": "response.failed", "response": failed})
+    media_type, body = (
+        ("text/event-stream", f"data: {event}\n\n") if is_stream else ("json", json.dumps(failed))
+    )
+    buyer.order(replies.RESPONSES, Reply(200, {"content-type": media_type}, body.encode()))
+    assert (buyer.got[0], json.loads(buyer.got[1])["error"], buyer.tries) == (status, failed["error"], tries)
 
 
 def test_a_broken_stream_whose_events_repeat_the_text_is_charged_for_it_once(buyer):
@@ -175,3 +195,8 @@ def test_an_unknown_ending_is_passed_on_and_logged_once(buyer, logged, call, rep
         buyer.order(call, reply)
         assert (buyer.got, buyer.tries) == ((200, reply.body), 1)
     assert len(logged(f"{UNKNOWN}, and is passed on: tired")) == 1
+
+
+def test_the_manual_has_a_row_for_each_maker():
+    table = (ROOT / "docs/frameworks.md").read_text().partition("\n| Maker |")[2].partition("\n\n")[0]
+    assert re.findall(r"^\| \*\*(.+?)\*\*", table, re.MULTILINE) == [maker.name for maker in MAKERS]

@@ -1,4 +1,4 @@
-"""tests/saving through aiohttp, which only the frameworks' folder has."""
+"""The tests of each client, through aiohttp, which only the frameworks' folder has."""
 
 import os
 import subprocess
@@ -15,7 +15,8 @@ OLDEST = {"aiohttp": "aiohttp==3.12.1", "httpx": "httpx==0.27.0", "urllib3": "ur
 
 def run_through(client, *folders):
     chosen = f"by_{client}" + " or by_requests" * (client == "urllib3")
-    command = sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/saving", "-k", chosen
+    files = "tests/saving", "tests/models/test_unlisted.py", "tests/models/test_signatures.py"
+    command = sys.executable, "-m", "pytest", "-q", "--tb=short", *files, "-k", chosen
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

@@ -489,8 +489,7 @@ def test_deepseek_is_priced_by_its_cache_and_the_hour_of_the_call(finch, monkeyp
 
     assert finch.task("go").text == "Done"
     assert len(seen) > 1 and len(set(seen)) == 1
-    # A budget prices a call as it returns, by the real clock, which the fixture does not move.
-    assert seen[0] in (HOURS.values() if budget else [HOURS[hour]])
+    assert seen[0] == HOURS[hour]
 
 
 @pytest.fixture
@@ -562,8 +561,8 @@ def test_a_dashscope_app_is_priced_by_the_models_that_its_reply_names(finch, ser
         return dashscope.Application.call(app_id="a1", prompt="Hi").output.text
 
     monkeypatch.setattr(server.RequestHandlerClass, "do_POST", answer)
-    assert order(finch, ask, prices=QWEN_PRICES)[:2] == ("好", 0.2)
-    assert len(server.others) == 1
+    assert order(finch, lambda: ask() + ask(), prices=QWEN_PRICES)[:2] == ("好好", 0.4)
+    assert len(server.others) == 2
     with pytest.raises(Misuse, match="no price for 'qwen-plus'"):
         order(finch, ask)
 

@@ -3,7 +3,10 @@
 import asyncio
 import base64
 import json
+import os
+from datetime import UTC, datetime
 from importlib import import_module
+from itertools import count
 
 import aiohttp
 import anthropic
@@ -85,6 +88,11 @@ async def messages_stream():
         return await stream.get_final_text()
 
 
+def messages_on_bedrock():
+    client = anthropic.AnthropicBedrock(base_url=os.environ["ANTHROPIC_BASE_URL"], aws_region="us-east-1")
+    return client.messages.create(**CLAUDE).content[0].text
+
+
 def gemini():
     with genai.Client() as client:
         return client.models.generate_content(**GEMINI).text
@@ -134,6 +142,23 @@ def test_a_refusal_is_the_sdks_own_error(finch, server, call):
     with pytest.raises((openai.RateLimitError, anthropic.RateLimitError, genai.errors.ClientError)):
         run(finch, call)
     assert len(server.model.requests) == 1
+
+
+def test_anthropics_own_client_for_bedrock_is_signed_afresh_for_each_try(finch, server, monkeypatch):
+    hours, dates, post = count(), [], server.RequestHandlerClass.do_POST
+    monkeypatch.setattr(
+        "botocore.auth.get_current_datetime", lambda: datetime(2026, 1, 1, next(hours), tzinfo=UTC)
+    )
+    monkeypatch.setattr(
+        server.RequestHandlerClass,
+        "do_POST",
+        lambda each: dates.append(each.headers["X-Amz-Date"]) or post(each),
+    )
+    server.model.fails(429).returns(
+        {"content": [{"type": "text", "text": "Hi"}], "usage": {"input_tokens": 9}}
+    )
+    assert run(finch, messages_on_bedrock, prices={CLAUDE["model"]: (1000, 0)}) == ["Hi", 0.009]
+    assert dates == ["20260101T010000Z", "20260101T020000Z"]
 
 
 def test_an_agent_may_use_aiohttp_itself(finch, server):

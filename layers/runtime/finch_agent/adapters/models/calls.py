@@ -160,10 +160,11 @@ class ModelCall(Codec):
 
 
 def _as_delivered(reply: Reply, verdict: Verdict) -> Reply:
-    """Half an answer must reach the agent as an error, whatever SDK it uses."""
-    if verdict.cut_short and not verdict.transient:  # an SDK would pay again after a lost connection
-        error = {"error": {"type": "invalid_request_error", "message": f"{CUT_SHORT} ({verdict.error})"}}
-        return Reply(400, {"content-type": "application/json"}, encode(error))
+    """Half an answer, or none, must reach the agent as an error, whatever SDK it uses."""
+    is_lost = verdict.cut_short and verdict.transient
+    if (error := verdict.hidden) and not is_lost:  # some SDKs read an error's fields from the top
+        headers = {**reply.headers, "content-type": "application/json"}
+        reply = Reply(502 if verdict.transient else 400, headers, encode(error | {"error": error}))
     if verdict.transient or reply.status == 429:  # the SDKs that heed this add no tries of their own
         reply = reply._replace(headers={**reply.headers, "x-should-retry": "false"})
-    return reply._replace(lost=(reply.lost or "connection") if verdict.cut_short else "")
+    return reply._replace(lost=(reply.lost or "connection") if is_lost else "")

@@ -73,7 +73,7 @@ class Meter:
         """Raises Unpriced only when there is a budget to keep."""
         table, budget = self.options.prices, self.options.budget
         if seller.model not in table:
-            return None if budget is None else prices.published(seller, tokens)
+            return None if budget is None else prices.published(seller, tokens, self.run.host.now())
         if (usd := prices.listed(table[seller.model], tokens)) is None and budget is not None:
             raise prices.by_hand(seller.model, "prices= is for tokens, and its replies count none")
         return usd

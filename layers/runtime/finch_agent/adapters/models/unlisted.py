@@ -30,7 +30,7 @@ OTHER_NAMES = ("model_id", "modelId", "model_name", "Model")
 PROMPTS = {"messages", "Messages", "prompt", "input", "inputs", "text"}
 # A search's credits and a database's read units are usage too, but no model's.
 UNITS = "(?i)token|prompt|completion|input|output|character|image|audio|models"
-REPLY_NAMES = ("model", "modelVersion", "result.model")
+REPLY_NAMES = ("model", "modelVersion", "result.model", "usage.models.0.model_id")
 
 
 class Sellers(dict[str, str]):

@@ -37,6 +37,7 @@ class Verdict(NamedTuple):
     error: str = ""  # empty for a success
     transient: bool = False
     cut_short: bool = False  # the model may have worked, and an SDK might pass the reply off as whole
+    hidden: Document | None = None  # an error inside a 200, which an SDK might not raise
 
 
 def judge(request: Request, reply: Reply, events: list[Document], is_stream: bool) -> Verdict:
@@ -46,7 +47,10 @@ def judge(request: Request, reply: Reply, events: list[Document], is_stream: boo
         return Verdict(f"HTTP {reply.status}", may_pass and reply.headers.get("x-should-retry") != "false")
     for event in reversed(events):
         if error := _error(event):
-            return _reported(error)._replace(cut_short=written(events) > 0 or is_charged(event))
+            cut_short = written(events) > 0 or is_charged(event)
+            is_raised = is_stream and not cut_short and (event.get("error") or event.get("type") == "error")
+            said = error if isinstance(error, dict) else {"message": str(error)}
+            return _reported(error)._replace(cut_short=cut_short, hidden=None if is_raised else said)
     choices = _choices(events)
     if failure := _failure(request, events, choices):
         return Verdict(f"the reply ended in {failure}", True, True)
