@@ -15,7 +15,7 @@ def test_a_generation_uploads_its_quantity_to_wildcard_slots(provider, finch):
     task = finch.generation("hello", offer_id="birds", quantity=2, outputs=Outputs(("video/*",)))
     files = task.wait_for_callback("completed").files
     assert [(file.filename, file.media_type) for file in files] == [
-        (f"v{n}.mp4", "video/mp4") for n in (0, 1)
+        (f"BaoGao-v{n}.mp4", "video/mp4") for n in (0, 1)
     ]
     current = provider.ready.wire == "finch_v2"
     for upload, file in zip(uploads(provider), files, strict=True):

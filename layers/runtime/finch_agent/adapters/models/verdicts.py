@@ -49,8 +49,8 @@ def judge(request: Request, reply: Reply, events: list[Document], is_stream: boo
         if error := _error(event):
             cut_short = written(events) > 0 or is_charged(event)
             is_raised = is_stream and not cut_short and (event.get("error") or event.get("type") == "error")
-            said = error if isinstance(error, dict) else {"message": str(error)}
-            return _reported(error)._replace(cut_short=cut_short, hidden=None if is_raised else said)
+            fields = error if isinstance(error, dict) else {"message": str(error)}
+            return _reported(error)._replace(cut_short=cut_short, hidden=None if is_raised else fields)
     choices = _choices(events)
     if failure := _failure(request, events, choices):
         return Verdict(f"the reply ended in {failure}", True, True)
