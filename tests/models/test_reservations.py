@@ -70,13 +70,10 @@ def test_a_gather_over_a_hundred_pages_stops_at_the_budget(finch, agent, maker, 
 
 
 def test_dear_calls_do_not_go_out_at_the_price_of_the_cheap_ones_before_them(finch, agent, maker):
-    async def page(number):
-        await maker.ask(1, f"sort {number}")
-        await maker.ask(2000, f"write {number}")
-
     @agent.conversation(budget=1)
     async def job(turn):
-        await asyncio.gather(*map(page, range(30)))
+        await maker.ask(1, "plan")
+        await maker.ask_many(2000, 30)
 
     assert (finch.conversation("go").error.code, maker.written.count(2000)) == ("over_budget", 5)
 
@@ -89,6 +86,17 @@ def test_calls_that_fit_run_side_by_side_at_once_or_after_the_first(finch, agent
         return [turn.spent]
 
     assert (finch.conversation("go").data, maker.most_out) == ([0.02], most_out)
+
+
+def test_the_calls_that_are_out_are_not_in_spent(finch, agent, maker):
+    @agent.conversation(budget=1)
+    async def job(turn):
+        asked = asyncio.ensure_future(maker.ask(10))
+        while not maker.out:
+            await asyncio.sleep(0)
+        return [turn.spent, await asked or turn.spent]
+
+    assert finch.conversation("go").data == [0, 0.001]
 
 
 def test_a_limit_on_the_output_lets_more_start_at_once(finch, agent, maker):

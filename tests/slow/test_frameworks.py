@@ -156,7 +156,10 @@ def test_an_order_completes_though_its_framework_times_a_question_out(shop, fram
 
 def test_each_api_through_its_own_sdk_and_saved_tools_in_frameworks():
     """One process for all, since importing the frameworks takes most of the time."""
-    files = [AGENT.with_name(name) for name in ("through_sdks.py", "each_maker.py", "saved_tools.py")]
+    files = [
+        AGENT.with_name(name)
+        for name in ("through_sdks.py", "each_count.py", "each_price.py", "each_sdk.py", "saved_tools.py")
+    ]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *files]
     variables = os.environ | {"PYTHONPATH": packages()}
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=900)

@@ -60,7 +60,9 @@ def _is_work(saved: Saved) -> bool:
     kind = saved.row.kind
     if kind is Kind.HTTP:  # the export leaves out a reply that it cannot search for secrets
         return saved.record is not None or not saved.row.finished
-    return saved.reply is not None if kind is Kind.MODEL else kind not in (Kind.DIVERGED, Kind.REPLY)
+    if kind is Kind.MODEL:  # one that was cut off, or only counted, has a cost and no reply
+        return saved.reply is not None or not (saved.row.finished and saved.row.replayed)
+    return kind not in (Kind.DIVERGED, Kind.REPLY)
 
 
 def _names(row: Row) -> list[str]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from finch_agent import processes
-from finch_agent.adapters.programs import starts
+from finch_agent.adapters import started
 from finch_agent.adapters.watching import Watch
 
 LOOPBACK = re.compile(r"(?:.*\.)?localhost\.?|(?:::ffff:)?127(?:\.\d+){3}|0\.0\.0\.0|::1?")
@@ -21,11 +21,11 @@ LISTENING = "0A"
 def is_the_orders(watch: Watch, host: str, port: int) -> bool:
     if not LOOPBACK.fullmatch(host):
         return False
-    if any(_port_of(each) == port for each in starts.sockets()):
+    if any(_port_of(each) == port for each in started.sockets()):
         return True
-    if not (started := starts.processes()) and not watch.run.is_last:
+    if not (programs := started.processes()) and not watch.run.is_last:
         return False
-    return watch.part(_Ports).is_ours(port, started)
+    return watch.part(_Ports).is_ours(port, programs)
 
 
 class _Ports:
@@ -33,14 +33,16 @@ class _Ports:
         self._run = watch.run
         self._known: dict[int, bool] = {}  # those that somebody listens on, since a look takes milliseconds
 
-    def is_ours(self, port: int, started: list[Any]) -> bool:
+    def is_ours(self, port: int, programs: list[Any]) -> bool:
         if port in self._known:
             return self._known[port]
         if (listeners := _listeners(port)) is None:  # with no /proc, only a program's arguments can show it
-            return any(re.search(rf"\b{port}\b", str(each.args)) for each in started)
+            return any(re.search(rf"\b{port}\b", str(each.args)) for each in programs)
         is_alone = self._run.is_last
         pids = (
-            {*processes.started()} if is_alone else processes.with_descendants({each.pid for each in started})
+            {*processes.started()}
+            if is_alone
+            else processes.with_descendants({each.pid for each in programs})
         )
         if not listeners:  # one of them may be starting up, unless an earlier run found a stranger there
             return bool(pids) and bool(self._run.readings.at(f"port {port}", 0, lambda: True))

@@ -25,10 +25,9 @@ def reserve(run: Run, call: Call) -> Generator[float, None, None]:
 
 def store_as_begun(run: Run, call: Call, row: Row) -> None:
     if call.cost and call.cost.is_capped and run.context:
-        begun = row._replace(state=State.STARTED, usage=call.cost.if_cut_off(row))
-        with run.strictly(), run.noting():
+        with run.strictly():
             run.ledger.make_room(row.key)
-            run.host.save(begun, row.effect, False)
+        run.write(row._replace(state=State.STARTED, usage=call.cost.if_cut_off(row)), for_later=True)
 
 
 def count_cut_off(run: Run, call: Call, cost: Cost, row: Row) -> None:

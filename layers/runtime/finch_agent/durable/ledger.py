@@ -50,7 +50,7 @@ class Ledger:
 
     def put(self, row: Row) -> None:
         with self.lock:
-            self.usd += _usd(row) - _usd(self.rows.get(row.key))
+            self.usd += row.usd - (old.usd if (old := self.rows.get(row.key)) else 0)
             self.rows[row.key] = row
             self.history.append(row.key)
             self._unwritten.discard(row.key)
@@ -157,7 +157,3 @@ def _split(key: str) -> tuple[str, int]:
 
 def _is_unsure(row: Row) -> bool:
     return bool(row.tool) and row.state not in (State.DONE, State.WAITING)
-
-
-def _usd(row: Row | None) -> float:
-    return (row and row.usage and row.usage.usd) or 0.0

@@ -125,6 +125,10 @@ class Row(NamedTuple):
         """A replay takes its result, and skips all that is inside it."""
         return self.state in (State.DONE, State.FAILED)
 
+    @property
+    def usd(self) -> float:
+        return (self.usage and self.usage.usd) or 0.0
+
     def facts(self) -> Document:
         """What is stored as JSON. It leaves out what `read` would assume."""
         return _changed(self, UNSTORED) | ({"usd": None, **_changed(self.usage)} if self.usage else {})

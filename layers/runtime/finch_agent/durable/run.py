@@ -90,8 +90,11 @@ class Run(Stopping):
             self._saved_seconds += now - max(since, self._saved_until)
             self._saved_until = now
 
-    def write(self, row: Row, fenced: bool = False) -> Row:
-        """Returns that row, or another run's if that finished the call first."""
+    def write(self, row: Row, fenced: bool = False, for_later: bool = False) -> Row:
+        """Returns that row, or another run's if that finished the call first.
+
+        With `for_later` it is only for the runs that may follow this one, and the ledger is not told.
+        """
         if row.kind is not Kind.CLOCK:
             self.readings.flush(self.write, leaving=MAX_IN_A_ROW)
         whole = self.readings.aboard(row)
@@ -99,7 +102,8 @@ class Run(Stopping):
             stored = self.context and self.host.save(whole, fenced or row.effect, self._is_progress(row))
         row = stored if isinstance(stored, Row) else row
         self.readings.stored(stored if isinstance(stored, Row) else whole)
-        self.ledger.put(row._replace(value=stored) if isinstance(stored, str) else row)
+        if not for_later:
+            self.ledger.put(row._replace(value=stored) if isinstance(stored, str) else row)
         return row
 
     def load(self, stored: bytes | str) -> bytes:

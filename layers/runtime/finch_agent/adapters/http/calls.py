@@ -8,7 +8,6 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 
 import json
 import os
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -17,7 +16,7 @@ from finch_agent.adapters.http.bodies import Intake
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.http.incoming import Incoming, as_reply, from_model
 from finch_agent.adapters.http.records import Record
-from finch_agent.adapters.models.unlisted import Unlisted, examine
+from finch_agent.adapters.models import unlisted
 from finch_agent.adapters.models.watch import spot
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable import effects
@@ -29,7 +28,7 @@ from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, NOT_CONNECTED
 
-MAY_REPORT = re.compile("json|event-stream")  # its usage
+MEDIA = ("image/", "audio/", "video/", "application/pdf", "application/zip")  # which report no usage
 UNSTORED = {
     records.STREAMED: "a stream that was cut off",
     records.TOO_LARGE: "over 64 MiB",
@@ -50,6 +49,7 @@ def begin(method: str, url: str, headers: Mapping[Any, Any], or_model: bool = Fa
         return None
     if policy.is_plumbing(request := Request(method, url, headers)):
         is_saved = is_metered = False
+    is_metered = is_metered and not unlisted.is_upload(request.headers)
     is_saved = is_saved and not (policy.is_unsaved(watch, request) or policy.tidies_up(watch, request))
     return Exchange(watch, request, is_saved, is_metered, model) if is_saved or is_metered or model else None
 
@@ -75,7 +75,7 @@ class Exchange(Codec):
     def __init__(self, watch: Watch, request: Request, is_saved: bool, is_metered: bool, model: Any) -> None:
         self._watch, self._run, self.request = watch, watch.run, request
         self._is_saved, self._is_metered, self._model = is_saved, is_metered, model
-        self._bill: Unlisted | None = None  # if it may be a call of a model API that we do not know
+        self._bill: unlisted.Unlisted | None = None  # if it may be a call of a model API that we do not know
         self._header = request.idempotency_header
         self._headers: dict[str, str] = {}
         self._encoding = records.WHOLE
@@ -195,7 +195,8 @@ class Exchange(Codec):
         if policy.fetches_credentials(request):
             return False
         if self._is_metered:
-            self._bill = examine(self._watch, request.url, request.headers, request.body)
+            content = b"".join(request.body) if request.body.size <= unlisted.MAX_BYTES else b""
+            self._bill = unlisted.examine(self._watch, request.url, request.headers, content)
         return self._is_saved or bool(self._bill and self._bill.is_expected)
 
     def _intake(self) -> Intake:
@@ -207,7 +208,7 @@ class Exchange(Codec):
             self._bill.refuse_if_unpriced()
         if not incoming.record.status and incoming.error:
             raise incoming.error
-        if is_new and self._bill and MAY_REPORT.search(incoming.record.header("content-type")):
+        if is_new and self._bill and not incoming.record.header("content-type").startswith(MEDIA):
             self._listen(incoming)
         return incoming
 

@@ -9,11 +9,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from urllib.parse import urlsplit
 
 from finch_agent.adapters.models import counts, prices
 from finch_agent.adapters.models.exchange import Reply, Request
-from finch_agent.adapters.models.meter import Meter
-from finch_agent.adapters.models.reservations import Reservation
+from finch_agent.adapters.models.meter import Meter, log_call
+from finch_agent.adapters.models.reservations import Reservation, Reservations
+from finch_agent.adapters.servers import is_the_orders
 from finch_agent.durable.call import Cost
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Charge, Row, State, Tokens, Usage
@@ -29,10 +31,12 @@ GATEWAY_TIMEOUTS = (504, 524)
 
 
 class Bill(Cost):
+    is_named = True  # its request says which model it is for
+
     def __init__(self, meter: Meter, request: Request) -> None:
         self._meter, self._request = meter, request
         self.is_capped = meter.options.budget is not None
-        self.unpriced: prices.Unpriced | None = None  # it fails the order, once its row is written
+        self._unpriced: prices.Unpriced | None = None  # it fails the order, once its row is written
         self._reservation: Reservation | None = None
         self._began = time.monotonic()
 
@@ -47,17 +51,18 @@ class Bill(Cost):
             most = self._likely(self._seen + LONG_INPUT, LONG_OUTPUT if limit == math.inf else limit)
             kind = self._request.model, limit, bool(self._request.body.get("tools"))
             self._reservation = Reservation(kind, least, math.inf if most is None else most, loop)
-            yield from self._meter.reservations.wait(self._reservation)
+            yield from self._reservations.wait(self._reservation)
 
     def release(self) -> None:
         if reservation := self._reservation:
-            self._meter.reservations.release(reservation)
+            self._reservations.release(reservation)
 
     def admit(self) -> None:
         """Before each try. Whatever is known to have no price is refused before it is paid for."""
         self._meter.check_budget()
         try:
-            self._meter.price(self.seller, {})
+            if self.is_named:
+                self._meter.price(self.seller, {})
         except prices.Unpriced as error:
             self._meter.run.halt(failed(self.explained(error)))
         self._began = time.monotonic()
@@ -77,7 +82,7 @@ class Bill(Cost):
             sizes = {"input_tokens": self._seen, "output_tokens": counts.written(events)}
         usage = self._added(row, charges or [Charge(request.model, None, sizes)], is_estimated, strict=True)
         if self._reservation:
-            self._meter.reservations.learn(self._reservation, (usage.usd or 0) - _usd(row))
+            self._reservations.learn(self._reservation, (usage.usd or 0) - row.usd)
         return usage
 
     def failed(self, row: Row, reply: Reply, events: list[Document], cut_short: bool) -> Usage:
@@ -96,6 +101,12 @@ class Bill(Cost):
         usage = self._added(row, [each for each in charges if each.tokens], is_estimated, strict=False)
         return usage._replace(costly_tries=usage.costly_tries + (has_worked or reply.lost == "timeout"))
 
+    def written(self, row: Row) -> None:
+        if row.finished and row.usage:
+            log_call(row)
+        if self._unpriced:
+            self._meter.run.note(failed(self._unpriced))
+
     def passed(self, row: Row) -> None:
         """The call has its result, in this run or an earlier one."""
         if row.state is State.DONE and row.usage and not row.usage.estimated:
@@ -103,12 +114,18 @@ class Bill(Cost):
         self.refuse_if_unpriced()
 
     def refuse_if_unpriced(self) -> None:
-        if self.unpriced:
-            self._meter.run.halt(failed(self.unpriced))
+        if self._unpriced:
+            self._meter.run.halt(failed(self._unpriced))
 
     @cached_property
     def _seen(self) -> int:
         return counts.read(self._request)
+
+    @cached_property
+    def _reservations(self) -> Reservations:
+        meter, url = self._meter, urlsplit(self._request.url)
+        is_own = is_the_orders(meter.run.watch, url.hostname or "", url.port or 0)
+        return meter.to_own_servers if is_own else meter.reservations
 
     def _may_have_worked(self, reply: Reply) -> bool:
         if NOT_CONNECTED.search(type(reply.error).__name__):
@@ -145,7 +162,7 @@ class Bill(Cost):
             try:
                 price = self._meter.price(self.seller._replace(model=model, tier=tier), tokens)
             except prices.Unpriced as error:
-                self.unpriced, price = self.explained(error) if strict else None, None if strict else 0.0
+                self._unpriced, price = self.explained(error) if strict else None, None if strict else 0.0
             usd = None if price is None or (usd is None and not self.is_capped) else (usd or 0) + price
         charges = [each for each in earlier.charged() if each.tokens != {}] + charges
         total: Counter[str] = sum((Counter(each.tokens) for each in charges), Counter())
@@ -157,7 +174,3 @@ class Bill(Cost):
             charges=() if is_plain else tuple(charges),
             estimated=earlier.estimated or estimated,
         )
-
-
-def _usd(row: Row) -> float:
-    return (row.usage and row.usage.usd) or 0.0

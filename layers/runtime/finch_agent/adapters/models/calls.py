@@ -25,7 +25,7 @@ from finch_agent.durable.branches import here, unseen
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import classes, raised, values
 from finch_agent.durable.notices import warn_once
-from finch_agent.durable.outcomes import Pause, failed
+from finch_agent.durable.outcomes import Pause
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.errors import Canceled, Misuse
@@ -135,10 +135,7 @@ class ModelCall(Codec):
 
     def _written(self, row: Row) -> None:
         self._row = row
-        if row.finished:
-            log_call(row)
-        if self._bill.unpriced:
-            self._run.note(failed(self._bill.unpriced))
+        self._bill.written(row)
 
     def _pass(self, row: Row) -> None:
         models = self._models

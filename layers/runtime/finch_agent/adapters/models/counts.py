@@ -35,7 +35,7 @@ BLOB_TOKENS = 1000  # about what an image costs, however long its base64 is
 def reported(request: Request, reply: Reply, events: list[Document]) -> list[Charge] | None:
     """One for each model that worked. Its tokens are None if we cannot read them. None if nothing is said."""
     ends = events[:3] + events[3:][-5:]
-    usage = usage_in(ends) | {
+    usage = (usage_in(ends) or usage_in(events)) | {
         name: int(count)
         for name, header in METRIC_HEADERS.items()
         if (count := reply.headers.get(header, "")).isdecimal()
@@ -130,6 +130,7 @@ def _hosted_tools(request: Request, events: list[Document]) -> tuple[Tokens, lis
         return {"web_searches": 1 if "gemini-2" in request.model else queries} if queries else {}, []
     last = (events[-1].get("response") or events[-1]) if events and request.api.name == "responses" else {}
     items = dig(last, "output") or [each.get("item") for each in events if last and _is_item(each)]
+    items = items if isinstance(items, list) else []
     kinds = [(dig(item, "type"), dig(item, "action.type")) for item in items]
     billed = dig(last, "tool_usage.web_search.num_requests")
     seen = sum(kind == "web_search_call" and action in ("search", None) for kind, action in kinds)
@@ -150,7 +151,7 @@ def _is_item(event: Document) -> bool:
 
 
 def _number(value: Any) -> float:
-    return value if type(value) in (int, float) and 0 < value < math.inf else 0
+    return value if type(value) in (int, float) and 0 < value < 1e15 else 0
 
 
 def _size(text: str) -> float:

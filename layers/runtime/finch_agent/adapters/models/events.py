@@ -22,7 +22,7 @@ def read_events(media_type: str, body: bytes) -> tuple[list[Document], bool]:
         return list(aws_events(body)), True
     if "event-stream" in media_type or body.startswith((b"data:", b"event:", b"id:")):
         return list(server_sent_events(body)), True
-    if "ndjson" in media_type or "stream+json" in media_type:
+    if any(each in media_type for each in ("ndjson", "jsonl", "stream+json")):
         return [event for line in body.splitlines() for event in json_events(line)], True
     return json_events(body), False
 

@@ -25,6 +25,8 @@ class Meter:
         self.run = run
         self.options: Options = run.watch.options if run.watch else Options()
         self.reservations = Reservations(run.ledger, self.options.budget or 0)
+        # Apart, since a gateway that the order has started must make its own call while ours is out.
+        self.to_own_servers = Reservations(run.ledger, self.options.budget or 0)
         self.latest: dict[str, tuple[Any, Tokens]] = {}  # for each model: a request, and what it used
         self._counted: dict[str, float] = {}
         self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has

@@ -28,6 +28,10 @@ class Unpriced(Misuse):
     """Says how to give the price."""
 
 
+class Uncountable(Unpriced):
+    """No price would help, so it says how to count by hand."""
+
+
 def listed(price: tuple[float, float], tokens: Tokens | None) -> float | None:
     """None if the reply does not say what it used, or says it in seconds or characters."""
     if tokens is None or (tokens and not tokens.keys() & TOTALS):
@@ -69,7 +73,7 @@ def published(seller: Seller, tokens: Tokens | None, at: float | None = None) ->
 
 
 def by_hand(model: str, why: str) -> Unpriced:
-    return Unpriced(
+    return Uncountable(
         f"The cost of {model!r} cannot be counted, because {why}. Write Agent(prices={{{model!r}: (0, 0)}}), "
         "and count each call yourself with spend(usd, label)."
     )

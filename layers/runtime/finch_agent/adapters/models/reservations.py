@@ -19,7 +19,7 @@ from typing import Any
 
 from finch_agent.durable.ledger import Ledger
 
-LOOK_SECONDS = 0.02
+LOOK_SECONDS, LOOKS_A_SECOND = 0.02, 2000  # for one call, and for all that wait
 STUCK_SECONDS = 1.0
 
 
@@ -52,7 +52,7 @@ class Reservations:
             call.wave, self._waiting[call] = self._waves.setdefault(call.kind, Wave()), None
             self._advance()
         while call in self._waiting:
-            yield LOOK_SECONDS
+            yield max(LOOK_SECONDS, len(self._waiting) / LOOKS_A_SECOND)
             with self._lock:
                 if call in self._waiting and not self._loops[call.loop] and self._are_stuck():
                     self._start(call)

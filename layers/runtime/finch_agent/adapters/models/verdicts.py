@@ -107,6 +107,8 @@ def _has_ended(request: Request, events: list[Document], choices: dict[str, str]
         return False
     if any(choices.values()):
         asked = max(each if isinstance(each := dig(request.body, name), int) else 1 for name in CHOICES)
+        if asked == 1 and "tool_calls" in choices.values() and DONE in events:
+            return True  # some gateways give one choice's words and its tool calls different indexes
         return all(choices.values()) and (len(choices) >= asked or DONE in events)
     # Some services name no ending for any choice, and only say that they are done.
     return DONE in events or any(map(_is_last, reversed(events)))

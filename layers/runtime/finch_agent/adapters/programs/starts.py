@@ -1,25 +1,19 @@
 """Notes the programs that the agent starts, and the sockets that it binds. Nearly every agent loads this."""
 
-import sys
 import threading
 from functools import wraps
 from typing import Any
-from weakref import WeakKeyDictionary
 
+from finch_agent.adapters.started import add_process, add_socket, app
 from finch_agent.durable.branches import is_foreign
 from finch_agent.durable.stopping import Stopping
 from finch_agent.layer import is_the_agents
-from finch_agent.processes import is_running
 
 # Popen's first parameters, which may be given by position.
 PARAMETERS = (
     *("args", "bufsize", "executable", "stdin", "stdout", "stderr"),
     *("preexec_fn", "close_fds", "shell", "cwd", "env"),
 )
-
-# Each with the import of app.py that it belongs to, since one process makes many in the fixture.
-_processes: dict[Any, object] = {}
-_sockets: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
 
 
 def hook_subprocess(subprocess: Any) -> None:
@@ -39,8 +33,7 @@ def hook_subprocess(subprocess: Any) -> None:
                     keywords["env"] = env
                 start(process, *arguments, **keywords)
         if run or _is_importing():
-            processes()  # which forgets those that have ended
-            _processes[process] = _app()
+            add_process(process)
 
     subprocess.Popen.__init__ = started
 
@@ -52,20 +45,9 @@ def hook_socket(socket: Any) -> None:
     def bound(self: Any, address: Any, /) -> None:
         bind(self, address)
         if _run() or _is_importing() or _runs_the_agents_code():
-            _sockets[self] = _app()
+            add_socket(self)
 
     socket.socket.bind = bound
-
-
-def processes() -> list[Any]:
-    """The agent's that still run."""
-    for process in [each for each in list(_processes) if not is_running(each)]:
-        _processes.pop(process, None)
-    return [process for process, app in list(_processes.items()) if app is _app()]
-
-
-def sockets() -> list[Any]:
-    return [each for ref in _sockets.keyrefs() if (each := ref()) and _sockets.get(each) is _app()]
 
 
 def _run() -> Any:
@@ -80,9 +62,5 @@ def _runs_the_agents_code() -> bool:
     return is_the_agents(getattr(job, "__globals__", {}).get("__file__"))
 
 
-def _app() -> object:
-    return getattr(sys.modules.get("app"), "__spec__", None)
-
-
 def _is_importing() -> bool:
-    return bool(getattr(_app(), "_initializing", False))
+    return bool(getattr(app(), "_initializing", False))
