@@ -11,7 +11,8 @@ import pytest
 
 from finch_agent import Agent
 from finch_agent.adapters.models import bills, reservations
-from tests.models.calling import body, rows
+from finch_agent.adapters.models.exchange import Reply
+from tests.models.calling import CLIENT, body, rows
 
 URL = "http://model.test/v1/chat/completions"
 
@@ -182,6 +183,16 @@ def test_a_lost_try_is_taken_to_be_like_the_latest_reply(finch, agent, maker):
         return [turn.spent]
 
     assert finch.conversation("go").data == [0.6]
+
+
+@pytest.mark.parametrize(("counted", "guessed"), [(1500, 2500), (500, 1000)], ids=["more", "fewer"])
+def test_and_to_read_as_that_one_did_with_its_cache(finch, agent, counted, guessed):
+    """The first prompt looks like 1,000 tokens, and the second like 2,000."""
+    finch.model.returns({"usage": {"prompt_tokens": counted, "prompt_cache_hit_tokens": 400}})
+    finch.model._add(lambda _: Reply(lost="timeout")).fails(400)
+    agent.task(lambda task: [CLIENT.post(URL, json=body("a " * size)).status_code for size in (1997, 3997)])
+    [lost] = [row for row in rows(finch.task("go"), "model:").values() if row.error]
+    assert {"input_tokens": guessed, "cache_read_tokens": 400}.items() <= lost.usage.tokens.items()
 
 
 def test_a_call_made_again_after_a_timer_goes_on_from_the_same_row(finch, agent, maker):

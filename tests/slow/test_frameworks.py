@@ -118,8 +118,8 @@ def pays_twice_only_for_interrupted_calls(shop, framework):
     fare = {} if framework == "anthropic" else {"fare Oslo": 1}
     assert shop.tools() == {"weather Oslo": 1, "weather Rome": 1, "book Oslo": 1, **fare}
     called = shop.lines(task, "a model was called")
-    # The try that broke off was saved before the kill, so it still counts, by an estimate of its tokens.
-    assert [line["tries"] for line in called] == [2, 2, 2, 1]
+    # The try that broke off and the one that was killed both count, by an estimate of their tokens.
+    assert [line["tries"] for line in called] == [2, 2, 3, 1]
     first, second, with_the_broken_try, last = (line["input_tokens"] for line in called)
     assert first == second == last == 100 < with_the_broken_try
     assert all(line["usd"] > 0 for line in called)

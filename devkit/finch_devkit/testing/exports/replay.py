@@ -201,7 +201,8 @@ class _Records(Replaying):
         self._changed_at = time.time_ns() if row.changes else self._changed_at
         Memory.save(self, row)  # without the pause that a test has after each step
         is_news = row.state is not State.STARTED and row.kind not in (Kind.DIVERGED, Kind.REPLY)
-        if is_news and not (is_aside(row) or (self._spared and row.kind is Kind.MODEL)):
+        is_unsent = row.kind is Kind.MODEL and (self._spared or (self.stopped and not row.finished))
+        if is_news and not (is_aside(row) or is_unsent):
             self._told.add(row.key)
             self._trace(False, row)
 

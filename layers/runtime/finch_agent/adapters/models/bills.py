@@ -138,14 +138,19 @@ class Bill(Cost):
         earlier, tokens = self._meter.latest.get(request.model, (None, {}))
         if tokens and not request.api.text:
             return Charge(request.model, None, tokens)
-        unseen = max(0, tokens.get("input_tokens", 0) - counts.read(earlier)) if earlier else 0
+        read: float = max(self._seen, LEAST_INPUT)
+        if earlier and (counted := tokens.get("input_tokens", 0)):
+            # That reply shows what the service adds to a prompt, or how far our own count is too high.
+            seen = counts.read(earlier)
+            read = self._seen + counted - seen if counted >= seen else round(self._seen * counted / seen)
         timed = round((time.monotonic() - self._began) * TOKENS_A_SECOND)
         usual = max(tokens.get("output_tokens", 0 if earlier else TOKENS_A_SECOND), timed)
-        sizes: Tokens = {
-            "input_tokens": self._seen + unseen if earlier else max(self._seen, LEAST_INPUT),
+        sizes = {
+            "input_tokens": read,
             "output_tokens": written or min(usual, counts.limit(request)),
+            "cache_read_tokens": min(read, tokens.get("cache_read_tokens", 0)),
         }
-        return Charge(request.model, None, sizes)
+        return Charge(request.model, None, {unit: count for unit, count in sizes.items() if count})
 
     def _likely(self, read: float, written: float) -> float | None:
         try:
