@@ -67,14 +67,22 @@ class Spender:
         return os.urandom(4).hex()
 
     def verify(self, ending, deaths):
-        """A death may repeat the one piece of work that it interrupted, but never the purchase."""
+        """A death may repeat the one piece of work that it interrupted, but never the purchase.
+
+        A model call that it cuts off takes its share of the budget.
+        """
         assert not self._repeated
         assert not self._rows("diverged:")
         assert self._runs["book"] <= 1
         assert self._runs.total() - len(self._runs) <= deaths, self._runs
         paid = [row for row in self._rows("model:") if row["state"] == "done"]
         assert len(paid) <= CALLS
-        if ending.get("error", {}).get("code") == "over_budget":
+        if ending.get("error", {}).get("code") != "over_budget":
+            return
+        if cut_off := [row for row in self._rows("model:") if row.get("estimated")]:
+            assert len(cut_off) <= deaths
+            assert BUDGET <= round(sum(row["usd"] for row in self._rows("model:")), 6) < 2 * BUDGET
+        else:
             assert (len(paid), self._runs["book"], self._row("fare")["tries"]) == (CALLS, 1, 2)
             assert round(sum(row["usd"] for row in paid), 6) == BUDGET
 
