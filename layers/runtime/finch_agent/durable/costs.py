@@ -4,6 +4,7 @@ A row's usage is that of all its tries. Under a budget, a try is stored with an 
 the ledger is not told. So a run counts that estimate only if an earlier run died in the try.
 """
 
+import os
 from collections.abc import Generator
 from contextlib import suppress
 
@@ -14,6 +15,11 @@ from finch_agent.durable.row import Row, State
 from finch_agent.durable.run import Run
 
 CUT_OFF = "interrupted"
+
+
+def paid_key() -> str:
+    """For a row that only counts a cost, which no replay looks for."""
+    return f"paid:{os.urandom(8).hex()}"
 
 
 def reserve(run: Run, call: Call) -> Generator[float, None, None]:

@@ -7,7 +7,6 @@ closed. A reply that is not stored is fetched again if that is safe, and otherwi
 """
 
 import json
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -24,6 +23,7 @@ from finch_agent.durable.branches import out_of_sight
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import raised
 from finch_agent.durable.codecs.values import MAX_STEP_BYTES
+from finch_agent.durable.costs import paid_key
 from finch_agent.durable.perform import perform
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.symptoms import GATEWAY_GAVE_UP, NOT_CONNECTED
@@ -219,18 +219,17 @@ class Exchange(Codec):
 
     def _call(self, work: Callable[[], Any], is_async: bool) -> Call:
         request, name = self.request, f"{self.request.method} {self.request.host}"
-        call = Call(
-            Kind.HTTP, name, f"http:{request.digest}", work, self, is_async, counted=True, cleans_up=True
-        )
-        call.arguments, call.effect = request.shown, not policy.is_read(self._watch, request)
-        call.repeatable = request.method in ("PUT", "DELETE") or bool(self._header)
-        if self._header:
-            call.token = self._watch.part(Tokens).get(token := request.headers[self._header], token)
-        if not self._is_saved:
-            call = Call(Kind.MODEL, name, f"paid:{os.urandom(8).hex()}", work, self, is_async, saved=False)
-        if bill := self._bill:
-            call.written, call.cost, call.cleans_up = bill.written, bill if bill.is_expected else None, True
+        kind, key = (Kind.HTTP, f"http:{request.digest}") if self._is_saved else (Kind.MODEL, paid_key())
+        call = Call(kind, name, key, work, self, is_async, cleans_up=True)
+        call.saved = call.counted = self._is_saved
         call.admit, call.judge = self._admit, self._judge
+        if bill := self._bill:
+            call.written, call.cost = bill.written, bill if bill.is_expected else None
+        if self._is_saved:
+            call.arguments, call.effect = request.shown, not policy.is_read(self._watch, request)
+            call.repeatable = request.method in ("PUT", "DELETE") or bool(self._header)
+            if self._header:
+                call.token = self._watch.part(Tokens).get(token := request.headers[self._header], token)
         return call
 
     def _admit(self, row: Row) -> None:

@@ -110,7 +110,7 @@ class Bill(Cost):
     def passed(self, row: Row) -> None:
         """The call has its result, in this run or an earlier one."""
         if row.state is State.DONE and row.usage and not row.usage.estimated:
-            self._meter.latest[self._request.model] = self._request, row.usage.charged()[-1].tokens or {}
+            self._meter.latest[self._request.model] = self, row.usage.charged()[-1].tokens or {}
         self.refuse_if_unpriced()
 
     def refuse_if_unpriced(self) -> None:
@@ -141,7 +141,7 @@ class Bill(Cost):
         read: float = max(self._seen, LEAST_INPUT)
         if earlier and (counted := tokens.get("input_tokens", 0)):
             # That reply shows what the service adds to a prompt, or how far our own count is too high.
-            seen = counts.read(earlier)
+            seen = earlier._seen
             read = self._seen + counted - seen if counted >= seen else round(self._seen * counted / seen)
         timed = round((time.monotonic() - self._began) * TOKENS_A_SECOND)
         usual = max(tokens.get("output_tokens", 0 if earlier else TOKENS_A_SECOND), timed)
@@ -167,7 +167,9 @@ class Bill(Cost):
             try:
                 price = self._meter.price(self.seller._replace(model=model, tier=tier), tokens)
             except prices.Unpriced as error:
-                self._unpriced, price = self.explained(error) if strict else None, None if strict else 0.0
+                price = 0.0  # a guess that cannot be priced fails no order
+                if strict:
+                    self._unpriced, price = self.explained(error), None
             usd = None if price is None or (usd is None and not self.is_capped) else (usd or 0) + price
         charges = [each for each in earlier.charged() if each.tokens != {}] + charges
         total: Counter[str] = sum((Counter(each.tokens) for each in charges), Counter())

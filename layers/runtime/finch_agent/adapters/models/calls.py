@@ -8,7 +8,6 @@ runs, so its row has a random key.
 """
 
 import json
-import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,6 +23,7 @@ from finch_agent.adapters.watching import Watch, only_counted
 from finch_agent.durable.branches import here, unseen
 from finch_agent.durable.call import Call, Codec, Result
 from finch_agent.durable.codecs import classes, raised, values
+from finch_agent.durable.costs import paid_key
 from finch_agent.durable.notices import warn_once
 from finch_agent.durable.outcomes import Pause
 from finch_agent.durable.perform import perform
@@ -89,7 +89,7 @@ class ModelCall(Codec):
         def work() -> Any:
             return send(self._request.sign())
 
-        key = f"model:{self._request.digest}" if self._saved else f"paid:{os.urandom(8).hex()}"
+        key = f"model:{self._request.digest}" if self._saved else paid_key()
         call = Call(Kind.MODEL, self._request.model, key, work, self, is_async, costly=True, cleans_up=True)
         call.saved = call.counted = self._saved
         call.retries, call.cost, call.admit = RETRIES, self._bill, lambda _: self._bill.admit()

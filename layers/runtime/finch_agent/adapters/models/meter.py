@@ -1,6 +1,5 @@
 """What an order has cost, from its rows, and the budget that it is held to."""
 
-import os
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ from finch_agent.adapters.models.reservations import Reservations
 from finch_agent.adapters.options import Options, read_dollars
 from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call, Result
-from finch_agent.durable.costs import CUT_OFF
+from finch_agent.durable.costs import CUT_OFF, paid_key
 from finch_agent.durable.notices import inform, warn_once
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.perform import perform
@@ -27,7 +26,7 @@ class Meter:
         self.reservations = Reservations(run.ledger, self.options.budget or 0)
         # Apart, since a gateway that the order has started must make its own call while ours is out.
         self.to_own_servers = Reservations(run.ledger, self.options.budget or 0)
-        self.latest: dict[str, tuple[Any, Tokens]] = {}  # for each model: a request, and what it used
+        self.latest: dict[str, tuple[Any, Tokens]] = {}  # for each model: a call's bill, and what it used
         self._counted: dict[str, float] = {}
         self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has
 
@@ -59,7 +58,7 @@ class Meter:
     def spend(self, usd: float, label: str) -> None:
         usage, label = Usage(read_dollars(usd, "spend's usd")), check_name(label, "spend's label")
         saved = self.run.durable and not here().step  # this line runs again in every replay
-        key = f"spend:{label}" if saved else f"paid:{os.urandom(8).hex()}"
+        key = f"spend:{label}" if saved else paid_key()
         call = Call(Kind.SPEND, label, key, counted=saved, saved=saved, passive=True, cleans_up=True)
         call.judge = lambda *_: Result(usage=usage)
         call.written = lambda row: inform(Event.COST_COUNTED, label=label, usd=usage.usd, within=row.within)

@@ -4,7 +4,6 @@ Such a request is only counted. It may as well be a purchase, of a car whose `mo
 HTTP request: we never try it again, and never judge its reply.
 """
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,6 +19,7 @@ from finch_agent.adapters.models.exchange import Reply, Request, read_request
 from finch_agent.adapters.models.makers import Api
 from finch_agent.adapters.watching import Watch
 from finch_agent.durable.branches import here
+from finch_agent.durable.costs import paid_key
 from finch_agent.durable.outcomes import Overtaken
 from finch_agent.durable.row import Kind, Row, State, Usage
 from finch_agent.protocol.documents import MIB, Document
@@ -108,7 +108,7 @@ class Unlisted(Bill):
     def count_apart(self, request: Row | None, reply: Reply) -> None:
         """For a reply that the agent has read already. It is part of the request's row, if there is one."""
         within, run = (*request.within, request.key) if request else here().within, self._meter.run
-        row = Row(f"paid:{os.urandom(8).hex()}", Kind.MODEL, self._host, State.DONE, within, replayed=False)
+        row = Row(paid_key(), Kind.MODEL, self._host, State.DONE, within, replayed=False)
         if not isinstance(run.stop, Overtaken) and (usage := self.usage(row, reply)):
             self.written(row := row._replace(usage=usage, started_at=run.host.now(), seconds=0, tries=1))
             run.write(row)
