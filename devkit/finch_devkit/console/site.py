@@ -1,7 +1,6 @@
 """The console's routes, mounted beside the local stack's gateway."""
 
 import contextlib
-import json
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from finch_devkit.console.buyer import Buyer
 from finch_devkit.console.feed import Feed, Item
 from finch_devkit.console.files import Files
 from finch_devkit.console.guard import Refusal
+from finch_devkit.console.replies import STATIC, as_json, news, static
 from finch_devkit.console.timeline import Timeline
 from finch_devkit.operate.local import read_dev_stack
 from finch_devkit.operate.profit.lines import is_reported
@@ -28,9 +28,6 @@ from finch_devkit.stack.display import Mask
 from finch_devkit.stack.web import Handler
 
 PREFIX = "/console"
-STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
-TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-FEED_SECONDS = 25
 
 
 class Door:
@@ -118,47 +115,32 @@ class Site:
             case "GET", "":
                 return Reply(307, (("Location", f"{PREFIX}/"),))
             case "GET", "", "":
-                return _static("index.html")
+                return static("index.html")
             case "GET", "", "static", name if name in STATIC:
-                return _static(name)
+                return static(name)
             case "GET", "", "files", id:
                 return self._files.serve(id, request.header("Range"))
             case "GET", "", "files", id, "beginning":
-                return _json(self._files.beginning(id))
+                return as_json(self._files.beginning(id))
             case "GET", "", "feed":
-                seconds = 0 if "now" in query else FEED_SECONDS
-                return _json(self._feed.since(query.get("session", ""), _version(query), seconds))
+                return news(self._feed, query)
             case "POST", "", "files":
-                return _json(self._files.upload(query.get("name", ""), request.body))
+                return as_json(self._files.upload(query.get("name", ""), request.body))
             case "POST", "", "threads":
-                return _json(self.buyer.start(orders.read(request.body, orders.ORDER)))
+                return as_json(self.buyer.start(orders.read(request.body, orders.ORDER)))
             case "POST", "", "threads", id, "messages":
                 message = orders.message(orders.read(request.body, orders.MESSAGE), self._files)
                 self.buyer.thread(id).say(message)
-                return _json({})
+                return as_json({})
             case "POST", "", "threads", id, "cancel":
                 self.buyer.thread(id).cancel()
-                return _json({})
+                return as_json({})
             case "POST", "", "threads", id, "again":
-                return _json(self.buyer.again(id))
+                return as_json(self.buyer.again(id))
             case "POST", "", "direct":
-                return _json(self.buyer.direct(orders.read(request.body, orders.DIRECT), self._output_schema))
+                return as_json(
+                    self.buyer.direct(orders.read(request.body, orders.DIRECT), self._output_schema)
+                )
             case "POST", "", "health":
-                return _json(self.buyer.health())
+                return as_json(self.buyer.health())
         raise Refusal(404, "The console has no such page.")
-
-
-def _version(query: dict[str, str]) -> int:
-    try:
-        return int(query.get("version", 0))
-    except ValueError:
-        raise Refusal(400, "The version must be a whole number.") from None
-
-
-def _static(name: str) -> Reply:
-    path = STATIC[name]
-    return Reply(200, (("Content-Type", f"{TYPES[path.suffix]}; charset=utf-8"),), path.read_bytes())
-
-
-def _json(document: Item) -> Reply:
-    return Reply(200, (("Content-Type", "application/json"),), json.dumps(document).encode())
