@@ -77,7 +77,8 @@ class Contents:
         """Each request repeats the whole history, and a reader has seen that in the calls above."""
         messages, seen, calls = self._messages(key), 0, list(self._calls)
         for other in calls[: calls.index(key)][-COMPARED:]:
-            seen = max(seen, _repeated(self._messages(other), messages))
+            reply = read_reply(load_reply(self._load(self._calls[other].value)))
+            seen = max(seen, _repeated(self._messages(other), reply, messages))
         seen = min(seen, max(0, len(messages) - 1))
         return {"earlier_messages": seen, "messages": [each._asdict() for each in messages[seen:]]}
 
@@ -102,15 +103,20 @@ def _result(data: bytes, encoding: str) -> Document:
     return {"value": _plain(value) if encoding == "exact" else value}
 
 
-def _repeated(earlier: list[Message], messages: list[Message]) -> int:
+def _repeated(earlier: list[Message], reply: str, messages: list[Message]) -> int:
     same = next(
         (n for n, pair in enumerate(zip(earlier, messages, strict=False)) if pair[0] != pair[1]), None
     )
     if same is not None:
         return same
     count = min(len(earlier), len(messages))
-    while count < len(messages) and messages[count].role == "assistant":  # that call's own reply
-        count += 1
+    # That call's reply may come back as several messages, and with other spaces in a tool's arguments.
+    unsaid = "".join(reply.split())
+    for end, (role, text) in enumerate(messages[count:], count + 1):
+        if role != "assistant" or not unsaid.startswith(said := "".join(text.split())):
+            break
+        if not (unsaid := unsaid.removeprefix(said)):
+            return end
     return count
 
 

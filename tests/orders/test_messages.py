@@ -1,0 +1,45 @@
+"""Which of a model call's messages are shown, and which are only counted as seen in the calls above."""
+
+import pytest
+
+from finch_devkit.operate.orders.contents import Contents
+from finch_devkit.testing.model.dialects import ToolCall
+from tests.orders.calls import chat, stored
+
+
+def last_shown(rows):
+    shown = Contents(rows, bytes, None).of(rows[-1])
+    return shown["earlier_messages"], [each["text"] for each in shown["messages"]]
+
+
+@pytest.mark.parametrize(
+    ("sent_back", "shown"),
+    [
+        ("Two birds", (2, ["More"])),
+        ("Three cats", (1, ["Three cats", "More"])),
+        ("Two birds, I made sure", (1, ["Two birds, I made sure", "More"])),
+        ("Two", (1, ["Two", "More"])),
+    ],
+)
+def test_an_assistant_message_is_hidden_only_if_it_is_the_reply_above(sent_back, shown):
+    assert last_shown(stored([(chat("Count"), "Two birds"), (chat("Count", sent_back, "More"), "")])) == shown
+
+
+def test_an_assistant_message_that_the_agent_put_after_the_reply_is_shown():
+    body = chat("Count", "Two birds", "More")
+    body["messages"].insert(2, {"role": "assistant", "content": "Two birds"})
+    assert last_shown(stored([(chat("Count"), "Two birds"), (body, "")])) == (2, ["Two birds", "More"])
+
+
+def test_a_reply_that_comes_back_as_several_messages_is_hidden():
+    tools = [ToolCall("1", "book", {"inn": "Ōyu"}), ToolCall("2", "pay", {"usd": 2})]
+    history = [
+        {"role": "user", "content": "Go"},
+        {"type": "function_call", "name": "book", "arguments": '{"inn":"\\u014cyu"}'},
+        {"type": "function_call", "name": "pay", "arguments": '{"usd":2}'},
+        {"type": "function_call_output", "output": "Paid"},
+    ]
+    assert last_shown(stored([({"input": history[:1]}, tools), ({"input": history}, "")], "responses")) == (
+        3,
+        ["Paid"],
+    )
