@@ -282,6 +282,38 @@ def test_a_once_step_beside_others_finishes_and_its_branch_can_undo_it(world, ag
     assert (world.ending(task_id)["status"], undone) == ("canceled", ["job-7"])
 
 
+def test_a_task_group_that_a_cancel_ends_does_not_take_a_once_steps_result(world, agent):
+    undone, heard = [], []
+
+    async def buy():
+        while not heard:
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(0.02)
+        return "job-7"
+
+    async def order(task):
+        job = await task.step("order", buy, once=True)
+        try:
+            task.progress("Ordered")
+        except Canceled:
+            undone.append(job)
+            raise
+
+    async def hear_first(task):
+        world.cancel(task_id)
+        heard.append(True)
+        task.progress("Too late")
+
+    @agent.task
+    async def job(task):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(order(task))
+            tasks.create_task(hear_first(task))
+
+    task_id = world.start()
+    assert (world.ending(task_id)["status"], undone) == ("canceled", ["job-7"])
+
+
 def test_a_once_step_does_not_start_after_a_cancel_however_recent(world, agent):
     @agent.task
     def job(task):

@@ -68,6 +68,10 @@ async def _try(run: Run, driver: Driver, begun: Awaitable[Any] | None) -> None:
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
+        if isinstance(run.stop, Ended) and driver.call.effect and not (driver.cleaning or here().sheltered):
+            # A TaskGroup passes on the cancel that another branch heard. This one needs its result, to undo.
+            await asyncio.wait([task])
+            return task.result()
         if attempt not in run.awaited and not task.done():
             task.cancel()
             await asyncio.wait([task])
