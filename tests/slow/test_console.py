@@ -1,8 +1,4 @@
-"""The console in headless Chromium, on a running `finch-agent dev`.
-
-In one file, so that all share one browser and one `dev`. `sized` runs a test at desktop and phone widths.
-CI runs the phone's only for a test of where things lie on the screen, which is marked `cramped`.
-"""
+"""The console's chats and tasks, in a browser."""
 
 import contextlib
 import json
@@ -13,107 +9,18 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
-
 from finch_devkit.ready import Ready
 from tests.console.agent import MARKDOWN, SCRIPT
-from tests.console.browser import chromium, expect
-from tests.console.page import APP, KEY, LISTING
+from tests.console.browser import expect
+from tests.console.page import APP, LISTING
 from tests.console.running import COMMAND, Dev
-from tests.long import long_except
-from tests.saving.shop import serving
+from tests.console.screens import ENV, attach, cramped, entry, open_mode, open_pane, order, say, sized
+from tests.console.screens import browser as browser
+from tests.console.screens import dev as dev
+from tests.console.screens import page as page
+from tests.console.screens import screen as screen
 from tests.stack.stand_in import eventually
 from tests.tools import free_port
-
-ENV = f"MY_KEY={KEY}\nMODEL=gpt-4.1-mini\n"
-SCREENS = {"desktop": {"width": 1280, "height": 760}, "phone": {"width": 375, "height": 667}}
-sized = pytest.mark.parametrize("screen", long_except(SCREENS, "desktop"))
-cramped = pytest.mark.parametrize("screen", SCREENS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def dev(tmp_path_factory, browser):
-    with contextlib.closing(Dev(tmp_path_factory.mktemp("console"), APP, ENV)) as running:
-        yield running
-
-
-@pytest.fixture
-def screen():
-    return "desktop"
-
-
-@pytest.fixture
-def page(browser, dev, screen):
-    """No test may throw in the page, run a script of the agent's, or fetch from anywhere else."""
-    url, faults = dev.ready().console_url, []
-    with browser.new_context(viewport=SCREENS[screen]) as context:
-        context.set_default_timeout(60_000)
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("console", lambda line: line.text == "a script ran" and faults.append(line.text))
-        context.on("request", lambda request: "/console/" in request.url or faults.append(request.url))
-        page = context.new_page()
-        page.goto(url)
-        expect(page.locator("#agent-state")).to_contain_text("loaded")
-        yield page
-        assert page.locator("html").evaluate("each => each.scrollWidth <= each.clientWidth")
-    assert faults == []
-
-
-def open_mode(page, name):
-    page.locator("#modes").get_by_role("link", name=name).click()
-
-
-def open_pane(page, name):
-    if page.locator("#panes").is_visible():
-        page.locator("#panes").get_by_label(name).check()
-
-
-def say(page, text):
-    expect(page.locator("#send")).to_be_enabled()
-    page.locator("#text").fill(text)
-    page.keyboard.press("Enter")
-
-
-def order(page, text, seconds=None):
-    open_mode(page, "Task")
-    if seconds:
-        page.get_by_role("button", name="Options").click()
-        page.get_by_label("Deadline, in seconds", exact=True).fill(str(seconds))
-        page.get_by_role("button", name="Options").click()
-    say(page, text)
-    expect(page.locator("#title")).to_have_text(text)
-
-
-def attach(page, name):
-    page.locator("#picker").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a wren"})
-
-
-def entry(page, role):
-    return page.locator(f"#entries .{role}").last
-
-
-def rows(page, text=None):
-    return page.locator(".row:visible > summary", has_text=text)
-
-
-def sent_by_direct(page):
-    """What the handler got, which must be what the page said that it would send."""
-    as_json = page.get_by_label("Edit as JSON").is_checked()
-    shown = (
-        page.locator("#fields textarea").input_value() if as_json else page.locator("#sends pre").inner_text()
-    )
-    with page.expect_response("**/direct") as reply:
-        page.get_by_role("button", name="Call").click()
-    expect(page.locator("#outcome pre")).to_have_text(output := reply.value.json()["output"])
-    got = json.loads(json.loads(output)["got"])
-    assert got == json.loads(shown)
-    return got
 
 
 def test_a_conversation_goes_through_a_question_and_outlives_a_reload_of_the_page(page):
@@ -198,23 +105,6 @@ def test_a_refused_order_keeps_its_draft(page):
     expect(page.get_by_role("textbox", name="Message")).to_have_value("a long thought")
 
 
-def test_the_direct_form_follows_the_schema(page):
-    open_mode(page, "Direct API")
-    form, outcome = page.locator("#direct"), page.locator("#outcome")
-    expect(form.get_by_label("name", exact=True)).to_have_value("Wren")
-    expect(form).to_contain_text("<b>Who</b> to greet")
-    form.get_by_label("count").fill("1,5")
-    page.keyboard.press("Enter")
-    expect(outcome).to_contain_text("count is not a number")
-    for name, typed in {"count": " 9007199254740993 ", "tags": '["a"]', "city": "007"}.items():
-        form.get_by_label(name).fill(typed)
-    form.get_by_label("loud").select_option("false")
-    sent = {"name": "Wren", "count": 9007199254740993, "tags": ["a"], "loud": False, "place": {"city": "007"}}
-    for _ in ("as a form", "as JSON", "as a form again"):
-        assert sent_by_direct(page) == sent
-        form.get_by_label("Edit as JSON").click()
-
-
 def test_tracebacks_and_bad_health_are_shown_and_a_save_is_picked_up(page, dev):
     say(page, "crash")
     expect(entry(page, "failed")).to_contain_text("LookupError: no such bird")
@@ -257,40 +147,6 @@ def test_the_page_reconnects_to_the_next_dev_and_keeps_its_draft(page, tmp_path)
         expect(page.locator("#intro")).to_contain_text("The agent has no Chat handler")
         expect(page.locator("#history")).to_be_empty()
         expect(page.get_by_role("textbox", name="Message")).to_have_value("a draft")
-
-
-@cramped
-def test_every_row_carries_its_order_and_only_this_task_shows_no_others(page, screen):
-    for name in ("a", "b", "c"):
-        order(page, f"talk {screen} {name}")
-        expect(entry(page, "question")).to_be_visible()
-    mark = page.locator("#mark").inner_text()
-    page.get_by_role("button", name="Cancel task").click()
-    expect(entry(page, "cleanup")).to_contain_text("OSError: the broom broke")
-    open_pane(page, "History")
-    expect(page.locator("#history a").first).to_have_text(re.compile(rf"{mark}talk.*\d\d:\d\d:\d\d"))
-    open_pane(page, "Timeline")
-    marks = rows(page, f"begun talk {screen}").locator(".mark").all_inner_texts()
-    assert len(set(marks)) == 3 and all(marks)
-    page.get_by_label("Only this task").check()
-    printed = page.locator(".row[data-level=print]:visible .text")
-    expect(printed).to_have_text([f"{word} talk {screen} c" for word in ("begun", "tidied")])
-    assert set(rows(page).locator(".mark").all_inner_texts()) == {mark}
-
-
-@sized
-def test_the_errors_filter_has_the_agents_logged_errors_each_in_one_row(page):
-    say(page, "log")
-    expect(entry(page, "agent")).to_be_visible()
-    open_pane(page, "Timeline")
-    page.get_by_label("Only this chat").check()
-    expect(rows(page, "a plain fact")).to_have_count(1)
-    page.get_by_role("radio", name="Errors").check()
-    expect(rows(page)).to_contain_text(["a bad fact", "a caught fault", "KeyError: 'beak'"])
-    assert rows(page).count() == 3
-    for row in rows(page).all()[1:]:
-        row.click()
-    expect(page.locator(".row[open] pre")).to_contain_text(['app.py", line'] * 2)
 
 
 @sized
@@ -347,24 +203,6 @@ def test_what_is_added_during_a_send_is_the_start_of_the_next_message(page):
 
 
 @sized
-def test_the_direct_input_outlives_a_reload_and_a_save_but_its_output_does_not(page, dev):
-    open_mode(page, "Direct API")
-    page.get_by_label("count").fill("7")
-    assert sent_by_direct(page) == {"name": "Wren", "count": 7}
-    page.get_by_label("tags").fill('["half')
-    dev.save(
-        "app.py", APP.replace('{"type": "object"}, example', '{"type": "object", "title": "New"}, example')
-    )
-    expect(page.locator("#outcome")).to_be_empty()
-    page.reload()
-    expect(page.get_by_label("tags")).to_have_value('["half')
-    dev.save("app.py", APP.replace('"tags"', '"labels"'))
-    expect(page.get_by_label("labels")).to_have_value("")
-    expect(page.get_by_label("count")).to_have_value("7")
-    dev.save("app.py", APP)
-
-
-@sized
 def test_a_replaced_folder_is_loaded_and_watched_and_a_bad_env_is_no_good_reload(page, dev, tmp_path):
     state = page.locator("#agent-state")
     shutil.copytree(dev.agent, other := tmp_path / "other")
@@ -382,29 +220,6 @@ def test_a_replaced_folder_is_loaded_and_watched_and_a_bad_env_is_no_good_reload
     expect(page.locator("#alerts")).to_contain_text("Line 1 of")
     dev.save(".env", ENV)
     expect(page.locator("#alerts")).to_be_empty()
-
-
-@cramped
-def test_an_option_stays_in_sight_and_an_expiry_says_what_it_waited_for(page):
-    order(page, "nap", seconds=4)
-    expect(entry(page, "buyer")).to_contain_text("deadline 4 s")
-    order(page, "write")
-    told = entry(page, "expired").inner_text()
-    if entry(page, "question").count():  # On a very slow machine, the deadline comes first.
-        assert "It was waiting for an answer to: Formal or casual?" in told
-    open_pane(page, "Timeline")
-    page.get_by_label("Only this task").check()
-    page.get_by_role("radio", name="Errors").check()
-    expect(rows(page, "task.expired")).to_have_count(1)
-    open_pane(page, "History")
-    page.locator("#history a").nth(1).click()
-    told, mark = entry(page, "expired").inner_text(), page.locator("#mark").inner_text()
-    if page.locator(".row", has_text=re.compile(f"{mark}worker.*paused")).count():
-        assert "It was in the sleep 'nap', which had 1,19" in told
-    open_mode(page, "Task")
-    page.get_by_role("button", name="Remove Deadline, in seconds: 4").click()
-    say(page, "nap")
-    expect(page.locator("#deadline")).to_have_text(re.compile(r"(29|30):\d\d left"))
 
 
 @sized
@@ -436,28 +251,6 @@ def test_a_slow_double_click_on_run_again_cancels_nothing_and_a_day_reads_as_hou
     expect(page.locator("#mark")).not_to_have_text(first)
     expect(page.get_by_role("button", name="Cancel task")).to_be_enabled()
     assert again.bounding_box() == box and again.is_disabled()
-
-
-@sized
-def test_the_direct_form_sends_what_it_shows(page, dev):
-    dev.save(
-        "app.py", APP.replace('["name"],', '["name", "loud"],').replace('"Wren"', '"Wren", "loud": False')
-    )
-    open_mode(page, "Direct API")
-    expect(page.get_by_label("loud")).to_have_value("false")
-    page.get_by_label("Edit as JSON").check()
-    page.get_by_label("The input").fill('{"name": "A", "nmae": "B", "nick": null, "place": {"city": ""}}')
-    page.get_by_label("Edit as JSON").uncheck()
-    expect(page.get_by_label("nmae")).to_have_value('"B"')
-    assert "loud" not in page.locator("#sends").inner_text()
-    page.get_by_label("loud").select_option("true")
-    for name, typed in {"nmae": "", "nick": "hello", "ring": "007", "grams": ".5", "count": "＋０７"}.items():
-        page.get_by_label(name).fill(typed)
-    typed = {"nick": "hello", "ring": "007", "grams": 0.5, "count": 7, "loud": True}
-    assert sent_by_direct(page) == {"name": "A", "place": {"city": ""}, **typed}
-    page.get_by_role("button", name="Preflight").click()
-    expect(page.locator("#outcome")).to_contain_text(re.compile("Preflight.*accepted.*did not run"))
-    dev.save("app.py", APP)
 
 
 @cramped
@@ -563,82 +356,6 @@ def test_a_page_opened_during_start_up_waits_and_a_second_dev_gives_the_ready_fi
     assert dev.ready() == first
 
 
-def span(page, name):
-    return page.locator("#steps .span", has=page.get_by_text(name, exact=True))
-
-
-@cramped
-def test_the_steps_show_which_of_four_failed_and_what_the_others_returned(page):
-    order(page, "weigh")
-    expect(entry(page, "question")).to_contain_text("How?")
-    expect(page.locator("#steps .aside")).to_have_text("The handler is waiting in place.")
-    say(page, f"gently {SCRIPT}")
-    expect(page.locator("#status")).to_have_text("failed")
-    open_pane(page, "Steps")
-    expect(span(page, "weigh-dodo").locator("summary")).to_contain_text(
-        re.compile("2 tries.*failed.*KeyError: 'dodo'")
-    )
-    for bird, grams in (("wren", 9), ("robin", 18), ("finch", 16)):
-        gist = span(page, f"weigh-{bird}").locator(".gist")
-        expect(gist).to_have_text(f'{{"grams": {grams}, "key": "[hidden: MY_KEY]"}}')
-        expect(gist).to_be_in_viewport()
-    expect(page.locator("#steps [data-look=failed]")).to_be_in_viewport()
-    expect(page.locator("#steps .what")).to_have_text(["model", "question", "model", *["step"] * 4])
-    lefts = page.locator("#steps .track > span").evaluate_all("all => all.map((each) => each.offsetLeft)")
-    assert lefts == sorted(lefts) and lefts[0] < lefts[-1]
-    expect(page.locator("#steps .resume")).to_have_count(0)
-    expect(page.locator("#total")).to_contain_text("200 tokens in, 40 out, $0.40")
-    expect(page.locator(".order > header")).to_contain_text(
-        re.compile("quantity 1 · deadline 30 min[0-9a-f-]{36}")
-    )
-    (call := span(page, "m").last).locator("summary").click()
-    expect(call.locator(".detail")).to_contain_text("2 earlier messages")
-    expect(call.locator("pre")).to_have_text([f"gently {SCRIPT}", f"About gently {SCRIPT}"])
-    assert page.locator("#orders").evaluate("each => each.scrollWidth <= each.clientWidth")
-    assert KEY not in page.content()
-
-
-@sized
-def test_a_step_shows_while_it_runs_and_a_cancel_stops_the_sleep_after_it(page, tmp_path):
-    open_mode(page, "Task")
-    say(page, f"gate {tmp_path / 'gate'}")
-    open_pane(page, "Steps")
-    expect(span(page, "gate").locator(".state")).to_have_text("running")
-    span(page, "gate").locator("summary").click()
-    (tmp_path / "gate").touch()
-    expect(span(page, "gate").locator("pre")).to_have_text("open")
-    expect(span(page, "rest").locator(".state")).to_have_text("asleep")
-    expect(page.locator("#steps .aside")).to_have_count(0)  # so long a sleep holds no worker
-    open_pane(page, "Buyer")
-    page.locator("#cancel").click()
-    open_pane(page, "Steps")
-    expect(span(page, "rest").locator(".state")).to_have_text("interrupted")
-    expect(page.locator("#steps .resume")).to_have_text("Run 2 to clean up · 1 replayed, not run again")
-
-
-@sized
-def test_a_requests_reply_and_a_steps_files_are_shown_as_text(page):
-    with serving() as shop:
-        shop.routes["/nests"] = lambda to, _: to.reply(SCRIPT.encode(), content_type="text/html")
-        order(page, f"fetch {shop.url}/nests")
-        expect(page.locator("#status")).to_have_text("completed")
-    open_pane(page, "Steps")
-    expect(page.locator("#steps .usage")).to_have_text(["1 file changed", "status 200"])
-    for name, parts in (("note", ["4", "<img src=x>.md (written)"]), ("GET 127.0.0.1", ["/nests", SCRIPT])):
-        span(page, name).locator("summary").click()
-        expect(span(page, name).locator("pre")).to_have_text(parts)
-
-
-@sized
-def test_a_turn_shows_its_model_calls(page):
-    say(page, "hello")
-    expect(entry(page, "agent")).to_contain_text("hello")
-    say(page, "think")
-    open_pane(page, "Steps")
-    expect(page.locator(".order > header")).to_contain_text("Turn 2 · 100 tokens in, 20 out, $0.20")
-    expect(span(page, "m").locator(".gist")).to_have_text("About nests")
-
-
 @cramped
 def test_a_long_traceback_shows_its_error_and_no_row_of_carets(page):
     say(page, "deep")
@@ -651,12 +368,3 @@ def test_a_long_traceback_shows_its_error_and_no_row_of_carets(page):
         return box.scrollHeight > box.clientHeight
             && text.getBoundingClientRect().bottom <= box.getBoundingClientRect().bottom;
     }""")
-
-
-@sized
-def test_dropped_rows_are_counted(page):
-    """Last, as every later page would have a thousand rows to draw."""
-    say(page, "flood")
-    expect(entry(page, "agent")).to_be_visible()
-    open_pane(page, "Timeline")
-    expect(page.locator("#dropped:visible")).to_have_text(re.compile(r"Older rows dropped: [\d,]{3}"))

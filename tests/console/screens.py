@@ -1,0 +1,92 @@
+"""The console in headless Chromium, on a running `finch-agent dev`: what the browser tests share.
+
+`sized` runs a test at desktop and phone widths, and CI runs only the desktop's. `cramped` has CI run both.
+A test that saves one of the agent's files puts it back, as every module uses the same `dev`.
+"""
+
+import pytest
+
+from tests.console.browser import chromium, expect
+from tests.console.page import APP, KEY
+from tests.console.running import Dev
+from tests.long import long_except
+
+ENV = f"MY_KEY={KEY}\nMODEL=gpt-4.1-mini\n"
+SCREENS = {"desktop": {"width": 1280, "height": 760}, "phone": {"width": 375, "height": 667}}
+sized = pytest.mark.parametrize("screen", long_except(SCREENS, "desktop"))
+cramped = pytest.mark.parametrize("screen", SCREENS)
+_DEV = pytest.StashKey[Dev]()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def dev(pytestconfig, tmp_path_factory, browser):
+    """One for all the modules. A session fixture would start once for each module that imports it."""
+    if _DEV not in pytestconfig.stash:
+        pytestconfig.stash[_DEV] = running = Dev(tmp_path_factory.mktemp("console"), APP, ENV)
+        pytestconfig.add_cleanup(running.close)
+    return pytestconfig.stash[_DEV]
+
+
+@pytest.fixture
+def screen():
+    return "desktop"
+
+
+@pytest.fixture
+def page(browser, dev, screen):
+    """No test may throw in the page, run a script of the agent's, or fetch from anywhere else."""
+    url, faults = dev.ready().console_url, []
+    with browser.new_context(viewport=SCREENS[screen]) as context:
+        context.set_default_timeout(60_000)
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("console", lambda line: line.text == "a script ran" and faults.append(line.text))
+        context.on("request", lambda request: "/console/" in request.url or faults.append(request.url))
+        page = context.new_page()
+        page.goto(url)
+        expect(page.locator("#agent-state")).to_contain_text("loaded")
+        yield page
+        assert page.locator("html").evaluate("each => each.scrollWidth <= each.clientWidth")
+    assert faults == []
+
+
+def open_mode(page, name):
+    page.locator("#modes").get_by_role("link", name=name).click()
+
+
+def open_pane(page, name):
+    if page.locator("#panes").is_visible():
+        page.locator("#panes").get_by_label(name).check()
+
+
+def say(page, text):
+    expect(page.locator("#send")).to_be_enabled()
+    page.locator("#text").fill(text)
+    page.keyboard.press("Enter")
+
+
+def order(page, text, seconds=None):
+    open_mode(page, "Task")
+    if seconds:
+        page.get_by_role("button", name="Options").click()
+        page.get_by_label("Deadline, in seconds", exact=True).fill(str(seconds))
+        page.get_by_role("button", name="Options").click()
+    say(page, text)
+    expect(page.locator("#title")).to_have_text(text)
+
+
+def attach(page, name):
+    page.locator("#picker").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a wren"})
+
+
+def entry(page, role):
+    return page.locator(f"#entries .{role}").last
+
+
+def rows(page, text=None):
+    return page.locator(".row:visible > summary", has_text=text)
