@@ -73,6 +73,7 @@ def work(task):
             ask(f"Read {task.step('link', link)}")
             task.attach("link.txt", task.step("again", link))
             task.step("note", lambda: task.attach("note.txt", f"Noted {link()}"))
+            plan += f" with {os.environ.get('SHOP_KEY')}"
         case "file":
             task.attach("plan.txt", plan)
             notes = task.ask("notes", "Which notes?").files[0].read() + task.files[0].read()

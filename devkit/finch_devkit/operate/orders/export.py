@@ -96,7 +96,8 @@ class _Writer:
             "terms": terms_of(order.dispatch),
             "input": self._parts(input_parts(order.request)),
         }
-        export = Export(folder, self._json(head, "the input"), [*map(self._saved, rows), *_clock(order.rows)])
+        head = self._json(head, "the input") | {"reply": self._delivered(rows)}
+        export = Export(folder, head, [*map(self._saved, rows), *_clock(order.rows)])
         (folder / "files").mkdir()
         for file in self._inputs:
             self._download(file, export)
@@ -109,6 +110,18 @@ class _Writer:
             self._archive(row, export.file(row.changes))
         export.order["notes"] = list(dict.fromkeys(self.notes))
         export.write()
+
+    def _delivered(self, rows: list[Row]) -> Document:
+        """What the buyer got. A file may have been attached, or even uploaded, and never delivered."""
+        detail = self._order.detail
+        media_types = {row.artifact.asset_id: row.artifact.media_type for row in rows if row.artifact}
+        files = [
+            {"name": self._json(each["filename"], "a file's name"), "sha256": each["sha256"]}
+            | ({"media_type": known} if (known := media_types.get(each["asset_id"])) else {})
+            for each in detail.get("artifacts", ())
+        ]
+        content = detail["message"]["content"] if "message" in detail else []
+        return {"content": self._json(content, "the reply"), "files": files}
 
     def _saved(self, row: Row) -> Saved:
         value, what = self._order.load(row.value), self._named(row)
