@@ -44,7 +44,8 @@ def test_the_text_can_be_pasted_says_what_is_missing_and_ends_with_the_gates(bla
     assert not [title for title in paragraphs if title.startswith("Offer") and "schema" in title]
     chat = rows(paragraphs["Offer 1"])
     assert chat["Input schema"].startswith("leave Finch's default")
-    assert (chat["Price (USDC)"], chat["Maximum duration (seconds)"]) == ("(yours to choose)", "20")
+    assert (chat["Call Right units"], chat["Maximum duration (seconds)"]) == ("(yours to choose)", "20")
+    assert rows(paragraphs["All Offers"])["Unit price (USDC)"] == "(yours to choose)"
     assert "90 to 120 s" in paragraphs["Warnings"] and "buy one call" in paragraphs["Release gates"]
     assert paragraphs["Direct API test input"] == '{\n  "words": "三 little words"\n}'
     assert "Timeout (seconds)  20" in paragraphs["Runtime"]
@@ -56,11 +57,18 @@ def test_the_text_can_be_pasted_says_what_is_missing_and_ends_with_the_gates(bla
 def test_each_listed_offer_has_every_field_of_finchs_form_in_order(cli):
     output = cli("listing", "--agent", ROOT / "examples" / "three-offers").stdout
     paragraphs = dict(each.split("\n", 1) for each in output.split("\n\n"))
+    assert rows(paragraphs["All Offers"]) == {
+        "Unit price (USDC)": "0.05",
+        "The same in millionths": "50000",
+        "Deliverable": "Meeting pack: An agenda in Markdown, and its timetable as CSV",
+        "Service boundary": "(yours to choose)",
+    }
+    assert [rows(paragraphs[f"Offer {n}"])["Call Right units"].split()[0] for n in "123"] == ["1", "10", "2"]
+    assert "CLI" not in output
     assert list(rows(paragraphs["Offer 2"]).items()) == [
         ("Name", "Meeting pack"),
         ("Mode", "P2 task"),
-        ("Price (USDC)", "0.50"),
-        ("Call Right units", "1"),
+        ("Call Right units", "10 (so the price is 0.50 USDC)"),
         ("Minimum quantity", "1"),
         ("Maximum quantity", "1"),
         ("Maximum duration (seconds)", "900"),
@@ -73,8 +81,6 @@ def test_each_listed_offer_has_every_field_of_finchs_form_in_order(cli):
         ("Input schema", "the form below"),
         ("Output schema", "leave Finch's default"),
         ("Validation input", "below"),
-        ("deliverable (CLI only)", "An agenda in Markdown, and its timetable as CSV"),
-        ("serviceBoundary (CLI only)", "(yours to choose)"),
     ]
     form, values = (
         json.loads(paragraphs[f"Offer 2 {name}"]) for name in ("input schema", "validation input")
@@ -84,6 +90,29 @@ def test_each_listed_offer_has_every_field_of_finchs_form_in_order(cli):
     Draft202012Validator(offer_schemas.INPUT).validate(json.loads(paragraphs["Offer 3 validation input"]))
     assert "Offer 3 input schema" not in paragraphs and "Ada, 小明" in paragraphs["Offer 3 validation input"]
     assert "sells 120 s" in paragraphs["Warnings"] and "No handler" not in paragraphs["Warnings"]
+
+
+def test_the_direct_api_has_a_unit_price_of_its_own_and_a_shared_text_is_given_once(cli, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from finch_agent import Agent\nagent = Agent()\nagent.task(print)\n"
+        "agent.direct(input_schema={'type': 'object'}, output_schema={'type': 'object'})(lambda data: data)"
+    )
+    offer = '[[offer]]\nname = "{0}"\nmode = "task"\nprice = {0}\nservice_boundary = "No legal advice"\n'
+    text = offer.format("0.2") + offer.format("0.5") + "[direct]\nprice = 0.003"
+    (tmp_path / "listing.toml").write_text(text)
+    listing = json.loads(cli("listing", "--json", "--agent", tmp_path).stdout)
+    offers, direct = listing["offers"], listing["direct"]
+    assert (offers["unit_price_usdc"], offers["unit_price_micro_usdc"]) == ("0.10", 100_000)
+    assert [each["call_right_units"] for each in offers["terms"]] == [2, 5]
+    assert (direct["unit_price_micro_usdc"], direct["call_right_units"]) == (3000, 1)
+    assert (offers["deliverable"], offers["service_boundary"]) == (None, "No legal advice")
+    for mistake, mend in {
+        text.replace("mode", "units = 1\nmode"): "units = 2 for '0.2', units = 5 for '0.5'",
+        text.replace("0.003", "0"): "[direct] has price = 0",
+    }.items():
+        (tmp_path / "listing.toml").write_text(mistake)
+        refused = cli("listing", "--agent", tmp_path)
+        assert refused.stdout == "" and mend in refused.stderr
 
 
 def test_what_the_listing_and_the_agent_disagree_on_is_a_warning(cli, tmp_path):

@@ -25,6 +25,7 @@ FIELDS = {
     "header_name": "Header name",
 }
 YOURS = "(yours to choose)"
+UNITS = "Call Right units"
 DEFAULT_SCHEMA = "leave Finch's default"
 BLOCKS = {"input_schema": "input schema", "output_schema": "output schema", "test_input": "test input"}
 MODES = {"conversation_turn": "P1 conversation", "task": "P2 task", "generation": "P3 generation"}
@@ -53,13 +54,15 @@ def _paragraphs(listing: Document) -> Iterator[str]:
     yield f"Finch's forms\n  They are at {listing['site']}. Fill them in from top to bottom."
     if runtime := listing["runtime"]:
         yield _fields("Runtime", runtime)
-    for number, terms in enumerate(listing["offers"]["terms"] if listing["offers"] else [], 1):
+    if offers := listing["offers"]:
+        yield f"All Offers\n{columns([*_price_rows(offers), *_text_rows(offers)], '  ')}"
+    for number, terms in enumerate(offers["terms"] if offers else [], 1):
         yield f"Offer {number}\n{columns(_offer_rows(terms), '  ')}"
         if terms["input_schema"]:
             yield f"Offer {number} input schema\n{as_json(terms['input_schema'])}"
         yield f"Offer {number} validation input\n{as_json(terms['validation_input'])}"
     if direct := listing["direct"]:
-        yield _fields("Direct API", direct, ("Price (USDC)", direct["price_usdc"] or YOURS))
+        yield _fields("Direct API", direct, *_price_rows(direct), (UNITS, direct["call_right_units"]))
         for name, label in BLOCKS.items():
             if direct[name] is not None:
                 yield f"Direct API {label}\n{as_json(direct[name])}"
@@ -69,9 +72,22 @@ def _paragraphs(listing: Document) -> Iterator[str]:
     yield "\n  ".join(["Release gates", *gates])
 
 
-def _fields(title: str, section: Document, *more: tuple[str, str]) -> str:
+def _fields(title: str, section: Document, *more: tuple[str, object]) -> str:
     rows = [(label, section[name]) for name, label in FIELDS.items() if section.get(name)]
     return f"{title}\n{columns([*rows, *more], '  ')}"
+
+
+def _price_rows(section: Document) -> Iterator[tuple[str, object]]:
+    yield "Unit price (USDC)", section["unit_price_usdc"] or YOURS
+    if millionths := section["unit_price_micro_usdc"]:
+        yield "The same in millionths", millionths
+
+
+def _text_rows(offers: Document) -> Iterator[tuple[str, object]]:
+    for label, name in (("Deliverable", "deliverable"), ("Service boundary", "service_boundary")):
+        for number, line in enumerate((offers[name] or YOURS).splitlines()):
+            if line.strip():
+                yield "" if number else label, line
 
 
 def _offer_rows(terms: Document) -> Iterator[tuple[str, object]]:
@@ -79,8 +95,8 @@ def _offer_rows(terms: Document) -> Iterator[tuple[str, object]]:
     if terms["offer_id"]:
         yield "Offer ID", terms["offer_id"]
     yield "Mode", MODES[terms["interaction_mode"]]
-    yield "Price (USDC)", terms["price_usdc"] or YOURS
-    yield "Call Right units", terms["call_right_units"]
+    units = terms["call_right_units"]
+    yield UNITS, f"{units} (so the price is {terms['price_usdc']} USDC)" if units else YOURS
     yield "Minimum quantity", terms["min_quantity"]
     yield "Maximum quantity", terms["max_quantity"]
     yield "Maximum duration (seconds)", terms["max_duration_seconds"]
@@ -96,5 +112,3 @@ def _offer_rows(terms: Document) -> Iterator[tuple[str, object]]:
     yield "Input schema", "the form below" if terms["input_schema"] else f"{DEFAULT_SCHEMA}, for the chat box"
     yield "Output schema", DEFAULT_SCHEMA
     yield "Validation input", "below"
-    yield "deliverable (CLI only)", terms["deliverable"] or YOURS
-    yield "serviceBoundary (CLI only)", terms["service_boundary"] or YOURS

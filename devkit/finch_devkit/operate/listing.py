@@ -13,12 +13,13 @@ from finch_devkit.operate.missing_secrets import lack, mend, missing, needed
 from finch_devkit.problem import Problem
 from finch_devkit.project.listing import Listing, Offer, read_listing
 from finch_devkit.project.listing.front_door import shortfall
+from finch_devkit.project.listing.pricing import in_units, millionths, usdc
 from finch_devkit.stack.display import harmless
 
 SITE = "finchtech.ai"
 RELEASE_GATES = [
     f"Save the runtime's URLs at {SITE}, and store its credentials with `keys add`.",
-    "Create the Offers, or the Direct contract with a valid test input. In Finch's CLI, your wallet signs.",
+    "Create the Offers, or the Direct contract with a valid test input, there or through Finch's MCP server.",
     "Deploy exactly the version that you will submit, and run `finch-agent check --stack NAME`.",
     "Run Finch's live test. Run it again after any change: a new URL makes it stale.",
     "Write the disclosure, and an English profile with a support contact and an avatar (MP4 or WebM, up to "
@@ -75,8 +76,12 @@ def _runtime(stack: Deployment, keys: Document) -> Document:
 
 def _offers(stack: Deployment, agent: Description, listing: Listing) -> Document:
     handlers = [(mode, offer_id) for mode, ids in agent.modes.items() for offer_id in ids]
-    terms = list(map(_terms, listing.offers)) or [_open_terms(stack, *handler) for handler in handlers]
+    unit, units = in_units(listing.offers) if listing.offers else (None, [])
+    terms = list(map(_terms, listing.offers, units)) or [_open_terms(stack, *handler) for handler in handlers]
     return {
+        **_unit_price(unit),
+        "deliverable": _joined(terms, "deliverable"),
+        "service_boundary": _joined(terms, "service_boundary"),
         "terms": terms,
         "handlers": [{"interaction_mode": mode, "offer_id": offer_id} for mode, offer_id in handlers],
         "input_schema": offer_schemas.INPUT,
@@ -84,14 +89,25 @@ def _offers(stack: Deployment, agent: Description, listing: Listing) -> Document
     }
 
 
-def _terms(offer: Offer) -> Document:
+def _unit_price(unit: int | None) -> Document:
+    return {"unit_price_usdc": usdc(unit) if unit else None, "unit_price_micro_usdc": unit}
+
+
+def _joined(terms: list[Document], field: str) -> str | None:
+    """Finch has one such text for the whole listing, so Offers that differ in it are named."""
+    if len({each[field] for each in terms}) == 1:
+        return terms[0][field] or None
+    return "\n".join(f"{each['name']}: {each[field]}" for each in terms if each[field])
+
+
+def _terms(offer: Offer, units: int | None) -> Document:
     message = {"content": [{"type": "text", "text": offer.test_input}]}
     return {
         "name": offer.name,
         "offer_id": offer.id or None,
         "interaction_mode": offer.interaction_mode,
-        "price_usdc": _amount(offer.price),
-        "call_right_units": offer.units,
+        "price_usdc": usdc(millionths(offer.price, offer.name)) if units else None,
+        "call_right_units": units,
         "min_quantity": offer.min_quantity,
         "max_quantity": offer.max_quantity,
         "max_duration_seconds": offer.seconds,
@@ -110,16 +126,13 @@ def _open_terms(stack: Deployment, mode: str, offer_id: str | None) -> Document:
     offer = Offer(
         name="", mode=mode.removesuffix("_turn"), id=offer_id or "", price=Decimal(0), seconds=seconds
     )
-    return _terms(offer) | dict.fromkeys(("name", "price_usdc", "artifact_contract"))
-
-
-def _amount(price: Decimal) -> str:
-    """With two decimals, or more where it has them."""
-    return f"{price:.2f}" if price == round(price, 2) else f"{price.normalize():f}"
+    return _terms(offer, None) | dict.fromkeys(("name", "artifact_contract"))
 
 
 def _direct(stack: Deployment, api: Document, listing: Listing) -> Document:
     url, auth = stack.outputs["DirectUrl"].rstrip("/"), stack.parameters["DirectAuth"]
+    # On Finch it is a Version of its own, so it shares no unit price with the Offers.
+    price = millionths(listing.direct.price, "[direct]") if listing.direct else None
     return {
         "invocation_url": f"{url}/invoke",
         "method": "POST",
@@ -128,7 +141,9 @@ def _direct(stack: Deployment, api: Document, listing: Listing) -> Document:
         "timeout_seconds": stack.sync_seconds,
         "authentication": auth,
         "header_name": stack.parameters["DirectHeaderName"] if auth == "Header" else None,
-        "price_usdc": _amount(listing.direct.price) if listing.direct else None,
+        "price_usdc": usdc(price) if price else None,
+        **_unit_price(price),
+        "call_right_units": 1,
         "input_schema": api["input_schema"],
         "output_schema": api["output_schema"],
         "test_input": api["example"],

@@ -38,7 +38,7 @@ class Offer:
     mode: str  # conversation, task or generation
     id: str = ""  # in lower case, and empty until Finch has given one
     price: Decimal  # in USDC, for a quantity of one
-    units: int = 1
+    units: int | None = None  # None leaves them to be worked out from the prices
     min_quantity: int = 1
     max_quantity: int = 1
     seconds: int = 1800

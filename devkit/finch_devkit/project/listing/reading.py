@@ -21,6 +21,7 @@ FILES_KEYS = ("types", "min", "max", "max_mb", "total_mb")
 SYNC_SECONDS = (3, 120, ", since Finch waits no longer for a reply")
 MEDIA_TYPE = re.compile(r"\*/\*|[\w.+-]+/(\*|[\w.+-]+)", re.ASCII)
 MOST = 100  # files, rounds or items of one order; Finch's own limits are not known
+MOST_UNITS = 10**15  # the highest price, at a unit price of a millionth
 
 
 def read_listing(agent_dir: Path) -> Listing:
@@ -65,7 +66,7 @@ def _offer(table: Table) -> Offer:
         mode=mode,
         id=_id(table),
         price=_price(table),
-        units=table.count("units", Offer.units, 1, 1_000_000),
+        units=table.count("units", 0, 1, MOST_UNITS) if "units" in table else None,
         min_quantity=least,
         max_quantity=most,
         seconds=table.count("seconds", *seconds),
