@@ -29,11 +29,9 @@ FAILURES = [
     ("unsigned 409", "task", "task.final", "unsigned"),
     ("crashes on bad JSON", "conversation", "errors.malformed", "bad-request"),
     ("trips over deep JSON", "conversation", "errors.nested", "bad-request"),
-    ("needs the flag", "conversation", "conversation.unflagged", "unflagged-test"),
     ("completes after a cancel", "task", "task.cancel", "final"),
     ("any version", "conversation", "conversation.version", "bad-request"),
     ("null field", "conversation", "conversation.result", "null"),
-    ("no completed_at", "conversation", "conversation.result", "missing-field"),
     ("reruns conversation_turn", "conversation", "conversation.duplicate", "duplicate"),
     ("reruns task", "task", "task.duplicate", "duplicate"),
     ("accepts with 200", "task", "task.result", "status"),
@@ -55,10 +53,12 @@ FAILURES = [
 ]
 SILENCES = [
     ("never finishes", "task.result", "stalled"),
-    ("no callbacks", "task.callbacks", "callback"),
     ("ignores cancel", "task.cancel", "cancel"),
 ]
 WARNINGS = [
+    ("needs the flag", "conversation", "conversation.unflagged", "unflagged-test"),
+    ("no completed_at", "conversation", "provider.strict", "strict-form"),
+    ("sequence in a cancel's reply", "task", "provider.strict", "strict-form"),
     ("accepts its own signature", "conversation", "auth.reflection", "reflection"),
     ("takes the first header", "conversation", "auth.ambiguous", "ambiguous-request"),
     ("refuses a changed duplicate", "conversation", "conversation.duplicate", "changed-duplicate"),
@@ -127,8 +127,31 @@ def test_each_duplicate_that_runs_again_is_named(check, mode, wire, trusted, mis
     assert {job.status for job in outcome.provider.workshop.jobs.values()} <= {"completed", "canceled"}
 
 
+@pytest.mark.parametrize(
+    ("faults", "reported", "repeats"),
+    [
+        (["duplicates by Idempotency-Key"], ["conversation.duplicate"], ["task", "generation"]),
+        (["refuses a changed duplicate"], ["conversation.duplicate"], ["task", "generation"]),
+        (["reruns task"], ["task.duplicate"], []),
+        (["any version"], ["conversation.version"], ["task", "generation"]),
+        (["callback:other secret"], ["task.callbacks"], ["generation"]),
+        (
+            ["duplicates by invocation_id", "reruns task"],
+            ["conversation.duplicate", "task.duplicate"],
+            ["generation"],
+        ),
+        (["accepts with 200"], ["task.result", "generation.result"], []),
+    ],
+)
+def test_a_fault_is_reported_once_but_every_offer_that_does_not_work_fails(check, faults, reported, repeats):
+    outcome = check(*faults)
+    assert [each["id"] for each in outcome.checks if each["rule"]] == reported
+    same = [each for each in outcome.checks if each["message"] == f"The same fault as in {reported[0]}."]
+    assert [each["id"].partition(".")[0] for each in same] == repeats
+
+
 def test_one_fault_does_not_hide_another_in_the_same_check(check):
-    faults = ("completes after a cancel", "extra field in a cancel's reply", "duplicates by Idempotency-Key")
+    faults = ("completes after a cancel", "extra field in a cancel's reply", "reruns an unfinished task")
     failures = check(*faults, options=("--mode", "task")).having("failed")
     rules = [each["rule"] for each in failures if each["id"] == "task.cancel"]
     assert rules == ["final", "duplicate", "unknown-field"]
@@ -138,11 +161,11 @@ def test_one_fault_does_not_hide_another_in_the_same_check(check):
     ("fault", "wire", "warnings"),
     [
         ("one round", "finch_v2", [("conversation.answer", "next-round")]),
-        ("needs the flag", "agenton_v0", [("conversation.unflagged", "test-sentence")]),
+        ("needs the flag", "agenton_v0", [("conversation.unflagged", "unflagged-test")]),
         (
             "serves only the test",
             "agenton_v0",
-            [("conversation.ordinary", "ordinary-call"), ("conversation.unflagged", "test-sentence")],
+            [("conversation.ordinary", "ordinary-call"), ("conversation.unflagged", "unflagged-test")],
         ),
     ],
 )

@@ -62,7 +62,9 @@ class Workshop:
             )
             if first != order and self.has("refuses a changed duplicate"):
                 raise Refusal(409, "differs")
-            if reply is None or self.has(f"reruns {mode}"):
+            job = self.jobs.get((reply or {}).get("merchant_task_id"))
+            forgotten = job and job.status not in ENDED and self.has("reruns an unfinished task")
+            if reply is None or forgotten or self.has(f"reruns {mode}"):
                 reply = self.turn(order) if mode == "conversation_turn" else self.accept(order)
                 reply = {"invocation_id": order["invocation_id"]} | reply
                 self.replies |= dict.fromkeys(claims, (order, reply))
@@ -111,10 +113,13 @@ class Workshop:
         extra = (
             {"stopping": True} if action == "cancel" and self.has("extra field in a cancel's reply") else {}
         )
+        if action == "cancel" and self.has("sequence in a cancel's reply"):
+            extra["sequence"] = len(job.events)
         return 202, self.version() | {"status": "accepted"} | named | extra
 
     def is_test(self, order):
-        return order.get("contract_test") or order["input"]["parameters"].get("contract_test")
+        flagged = order if self.has("reads the flag at the root") else order["input"]["parameters"]
+        return flagged.get("contract_test")
 
     def asks(self, order):
         return not self.is_test(order) or self.has("asks in the contract test")
@@ -130,7 +135,8 @@ class Workshop:
 
     def result(self, order, files):
         slots = [] if self.has("no files") else order["artifact_uploads"][:files]
-        content = [{"type": "text", "text": "I count things."}]
+        words = f" {uuid.uuid4()}" if self.has("never the same words") else ""
+        content = [{"type": "text", "text": f"I count things.{words}"}]
         return {"message": {"role": "agent", "content": content}, "artifacts": list(map(self.upload, slots))}
 
     def upload(self, slot):

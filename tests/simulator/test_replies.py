@@ -8,6 +8,7 @@ from tests.simulator.scripted import GONE, MESSAGE, VERSION, accepted, completed
 
 QUESTION = {"id": "a", "question": "Which?"}
 ASKING = {"status": "input_required", "message": GONE, "completed_at": GONE}
+CANCELED = VERSION | {"status": "canceled", "merchant_task_id": "t/1"}
 
 
 @pytest.mark.parametrize(
@@ -139,6 +140,8 @@ def calling_back(document):
         ("finch_v2", acceptance(poll_after_ms=GONE), 3000),
         ("finch_v2", replying("answer", VERSION | {"status": "accepted"}), None),
         ("finch_v2", replying("cancel", VERSION | {"status": "canceled"}), "canceled"),
+        ("finch_v2", replying("cancel", CANCELED | {"sequence": 3}), "canceled"),
+        ("finch_v2", turn(completed_at=GONE), {}),
         ("finch_v2", turn(status="input_required", completed_at=GONE), {"message": "Done."}),
         ("finch_v2", replying("poll", snapshot("input_required", message=MESSAGE)), "input_required"),
         ("finch_v2", replying("poll", snapshot(message=MESSAGE)), "working"),
@@ -161,6 +164,8 @@ def test_what_finch_accepts_is_read_but_is_not_the_strict_form(provider, finch, 
     ("fault", "rule"),
     [
         (replying("health", {"status": "down"}), "field-value"),
+        (replying("cancel", CANCELED | {"sequence": "3"}), "field-value"),
+        (turn(completed_at="yesterday"), "field-value"),
         (acceptance(protocol_version=GONE), "missing-field"),
         (replying("poll", snapshot("input_required")), "missing-field"),
         (replying("poll", snapshot(invocation_id="any")), "unknown-field"),
@@ -248,7 +253,7 @@ def test_a_task_that_has_ended_or_was_canceled_cannot_go_on(provider, finch, bre
     ended, canceled = provider.start(finch), provider.start(finch)
     provider.will(200, snapshot("expired"))
     ended.poll()
-    provider.will(200, VERSION | {"status": "canceled", "merchant_task_id": "t/1"})
+    provider.will(200, CANCELED)
     canceled.cancel()
     for task in (ended, canceled):
         provider.will(200, snapshot("completed", 2, message=MESSAGE))

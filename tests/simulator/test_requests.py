@@ -31,6 +31,8 @@ def shape(value):
 def test_a_dispatch_has_the_shape_of_the_recorded_one(finch, wire, name):
     mode, parts, terms = BUILT[name]
     recorded = json.loads((REQUESTS / f"{wire}.{name}.json").read_bytes())
+    if recorded.get("contract_test"):  # Finch's own mock reads only the parameter, so both are sent.
+        recorded["input"]["parameters"]["contract_test"] = True
     assert shape(finch.build(mode, *parts, **terms)) == shape(recorded)
 
 

@@ -11,6 +11,7 @@ from finch_devkit.project.paths import bundled_root
 from finch_devkit.stack import LocalStack
 from tests.check.running import Outcome
 from tests.long import long_except
+from tests.tools import ROOT
 
 FOUR_MODES = """
 import os
@@ -91,6 +92,14 @@ def test_the_example_with_four_modes_passes(wire):
     }
 
 
+@pytest.mark.parametrize("wire", long_except(WIRES, "finch_v2"))
+def test_the_first_releases_sample_passes(wire):
+    assert not_passed(check("--agent", ROOT / "tests/released/4411560", "--wire", wire, "--json")) == {
+        "conversation.uploads": "skipped",
+        "conversation.unflagged": "warning",  # it answers any short first message with a question
+    }
+
+
 def test_one_listing_drives_the_check_of_three_offers():
     result = check("--agent", bundled_root() / "examples" / "three-offers", "--json")
     assert set(not_passed(result).values()) == {"skipped"}
@@ -120,6 +129,6 @@ def test_through_a_ready_file_the_runtime_tells_what_it_does_not_offer(tmp_path)
         stack.ready.write(tmp_path / "ready.json")
         outcome = Outcome("--ready-file", tmp_path / "ready.json")
         assert [record.text for record in stack.logs if (record.json or {}).get("level") == "ERROR"] == []
-    assert outcome.code == 0
+    assert (outcome.code, outcome.ids("warning")) == (0, [])
     assert {"task.result", "generation.result", "direct.health"} <= set(outcome.ids("skipped"))
     assert outcome["provider.serves"]["message"] == "It serves: conversation."

@@ -96,6 +96,7 @@ def test_direct_output_is_json_that_a_terminal_does_not_obey(dev, piped):
         (["--attach", "/dev/stdin", "hi"], b"piped", "not a regular file"),
         (["--mode", "direct", "words"], b"", "input is not JSON"),
         (["--mode", "direct", "[1]"], b"", "422 invalid_input"),
+        (["--public-url", "http://127.0.0.1:9", "hi"], b"", "needs the --port"),
         (["--agent", "nowhere", "hi"], b"", "There is no agent"),
     ],
 )

@@ -10,7 +10,8 @@ from finch_devkit.buyer.screen import Screen
 from finch_devkit.check.reach import is_local
 from finch_devkit.project.paths import default_agent_dir, default_ready_file
 from finch_devkit.ready import Ready
-from finch_devkit.simulator import Finch, as_finch_does
+from finch_devkit.simulator import Finch, Violation, as_finch_does
+from finch_devkit.simulator.rules import OnFlaw, strictly
 
 
 @contextmanager
@@ -21,6 +22,8 @@ def connect(
     wire: str | None,
     real_aws: bool,
     replay: bool,
+    public_url: str,
+    port: int,
 ) -> Iterator[Finch]:
     with ExitStack() as running:
         if ready_file:
@@ -31,16 +34,23 @@ def connect(
         else:
             folder = agent or default_agent_dir()
             ready = running.enter_context(_started(screen, folder, wire, real_aws, replay))
-        if not is_local(ready):
-            screen.note("This provider cannot reach your machine, so no file can go either way.", "yellow")
-        listen = ("127.0.0.1", 0) if is_local(ready) else None
+        listen = ("127.0.0.1", port) if public_url or is_local(ready) else None
+        if not listen:
+            screen.note("With no --public-url, this provider can neither fetch nor send a file.", "yellow")
         # Somebody else's provider is held only to what Finch itself refuses.
-        finch = (
-            Finch(ready, listen=listen)
-            if ready.agent_dir
-            else Finch(ready, listen=listen, on_flaw=as_finch_does)
-        )
-        yield running.enter_context(finch)
+        on_flaw = strictly if ready.agent_dir else _warning_once(screen)
+        yield running.enter_context(Finch(ready, listen=listen, advertise=public_url, on_flaw=on_flaw))
+
+
+def _warning_once(screen: Screen) -> OnFlaw:
+    warned: dict[str, Violation] = {}
+
+    def on_flaw(flaw: Violation) -> None:
+        as_finch_does(flaw)
+        if warned.setdefault(flaw.message, flaw) is flaw:
+            screen.note(f"Warning: {flaw.message} Finch accepts that.", "yellow")
+
+    return on_flaw
 
 
 def _running_dev() -> Ready | None:

@@ -42,7 +42,8 @@ class Screen:
         for part in state.content:
             _print(self._out, part["text"]) if part["type"] == "text" else self.data(part["json"])
         for question in state.questions.values():
-            _print(self._out, question, "bold cyan")
+            if question != state.text:  # A provider may ask with its message alone.
+                _print(self._out, question, "bold cyan")
         for file in state.files:
             self.note(f"Saved {save(file, self._folder)}", "green")
         if state.ended and state.status != "completed":

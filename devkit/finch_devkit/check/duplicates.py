@@ -31,7 +31,7 @@ def repeat_every_way(wire: str, repeat: Callable[..., object], outcome: str) -> 
                 break  # a second run can break other rules too, and it is the cause
             else:
                 raise
-    if ran:
-        raise Broken("duplicate", f"A repeated dispatch {outcome}: {'; '.join(ran)}.")
-    if refused:
-        raise Broken("changed-duplicate", f"A repeated dispatch got 409: {'; '.join(refused)}.")
+    if ways := "; ".join(ran):
+        raise Broken("duplicate", f"A repeated dispatch {outcome}: {ways}.", fault=ways)
+    if ways := "; ".join(refused):
+        raise Broken("changed-duplicate", f"A repeated dispatch got 409: {ways}.", fault=ways)

@@ -12,13 +12,13 @@ from finch_devkit.simulator import TERMINAL, Exchange, Fault, Finch, Refused, St
 
 
 class LifecycleChecks(TaskChecks):
-    """Each callback is added to `callbacks`. `test_seconds` is how long the contract test ran."""
+    """Each callback is added to `callbacks`. `tested` has made this Offer's contract test."""
 
     def __init__(
-        self, finch: Finch, plan: Plan, mode: str, offer: str, callbacks: list[Exchange], test_seconds: float
+        self, finch: Finch, plan: Plan, mode: str, offer: str, callbacks: list[Exchange], tested: TaskChecks
     ) -> None:
         super().__init__(finch, plan, mode, offer)
-        self._callbacks, self._test_seconds = callbacks, test_seconds
+        self._callbacks, self._tested = callbacks, tested
         self._settled: State | None = None
 
     def ordinary(self) -> str:
@@ -37,6 +37,8 @@ class LifecycleChecks(TaskChecks):
     def retry(self) -> str:
         if not self._plan.reachable:
             raise Skip(OUT_OF_REACH)
+        if self._tested.never_called_back:
+            raise Skip("No callback came to be turned away.")
         if self._settled is None:
             raise Skip("The ordinary task came to no question and no ending.")
         refused: list[str] = []
@@ -76,7 +78,8 @@ class LifecycleChecks(TaskChecks):
         task = self._prepare()
         task.send()
         try:
-            self._repeat(task, new_key=True)
+            if not self._tested.ran_twice:  # which has been reported
+                self._repeat(task, new_key=True)
         except Violation as violation:
             self._finch.on_flaw(violation)
         try:
@@ -90,15 +93,13 @@ class LifecycleChecks(TaskChecks):
         if _answer(task, ANSWER, "") is None:
             raise Broken("final", "A canceled task accepted an answer.")
         # Work that goes on unseen would finish in about the time that another task took.
-        seconds = min(2 * max(self._test_seconds, self.waited) + 0.2, self._plan.callback_timeout)
+        seconds = min(2 * max(self._tested.waited, self.waited) + 0.2, self._plan.callback_timeout)
         for _ in ticks(seconds):
             task.poll()
         for late in self._finch.violations:
             if late.rule == "final" and late.exchange and late.exchange.invocation_id == task.invocation_id:
                 raise late
-        return (
-            f"A running task is not started twice, can be canceled, and was still so {seconds:.1f} s later."
-        )
+        return f"A running task can be canceled, and was still so {seconds:.1f} s later."
 
 
 def _answer(task: Task, text: str, key: str) -> int | None:

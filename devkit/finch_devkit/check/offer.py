@@ -82,7 +82,8 @@ class OfferChecks(ABC):
             headers={"Idempotency-Key": dispatch["invocation_id"]},
         )
         if (status := self._finch.client.send(request, "dispatch").status) not in (400, 422):
-            raise Broken("bad-request", f'A dispatch with protocol_version "1.0" got {status}.')
+            message = f'A dispatch with protocol_version "1.0" got {status}.'
+            raise Broken("bad-request", message, fault="protocol_version")
         return "Another protocol_version is refused."
 
     def _keep_to_rounds(self, state: State, answer: Callable[[State], State]) -> None:

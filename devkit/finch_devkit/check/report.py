@@ -38,6 +38,7 @@ class Report:
         self.liberties: dict[str, None] = {}
         self.declined = False
         self._flaws: dict[str, Violation] = {}
+        self._reported: dict[tuple[str, str], str] = {}  # by rule and fault, the ID of the first check
         self._ready, self._on_finding, self._new_errors = ready, on_finding, new_errors
 
     @property
@@ -59,11 +60,14 @@ class Report:
         else:
             self._flaws.setdefault(flaw.message, flaw)
 
-    def run(self, group: str, check: Check, offer: str = "") -> Finding:
-        """Returns the check's own finding. A flaw that it read past fails under the same ID."""
+    def run(self, group: str, check: Check, offer: str = "", *, gate: bool = False) -> Finding:
+        """Returns the check's own finding. A flaw that it read past fails under the same ID.
+
+        A check that meets a fault which was already reported is skipped, unless others depend on it.
+        """
         known = len(self._flaws)
-        own = self._attempt(f"{group}.{check.__name__}", check)
-        flaws = [self._broken(own.id, flaw) for flaw in list(self._flaws.values())[known:]]
+        own = self._attempt(f"{group}.{check.__name__}", check, gate)
+        flaws = [_finding(own.id, self._explained(flaw)) for flaw in list(self._flaws.values())[known:]]
         if own.status == "passed":
             self.passed.add(own.id)
         errors = self._new_errors()
@@ -73,7 +77,7 @@ class Report:
 
     def run_after(self, group: str, first: Check, *rest: Check, offer: str = "") -> bool:
         """The rest mean nothing unless the first passes."""
-        gate = self.run(group, first, offer)
+        gate = self.run(group, first, offer, gate=True)
         for check in rest:
             if gate.status == "passed":
                 self.run(group, check, offer)
@@ -89,17 +93,27 @@ class Report:
         self._on_finding(finding)
         return finding
 
-    def _attempt(self, id: str, check: Check) -> Finding:
+    def _attempt(self, id: str, check: Check, gate: bool) -> Finding:
         try:
             return Finding(id, "passed", check())
         except Skip as skip:
             self.declined |= isinstance(skip, Declined)
             return Finding(id, "skipped", str(skip))
         except (Violation, Broken) as error:
-            return self._broken(id, error)
+            broken = self._explained(error) if isinstance(error, Violation) else error
+        key = broken.rule, broken.fault
+        if broken.fault and key in self._reported and not gate:
+            return Finding(id, "skipped", f"The same fault as in {self._reported[key]}.")
+        self._reported.setdefault(key, id)
+        return _finding(id, broken)
 
-    def _broken(self, id: str, error: Violation | Broken) -> Finding:
-        if isinstance(error, Violation):
-            error = Broken(error.rule, error.message, diagnosis.explain(self._ready, error))
-        status: Status = "warning" if error.rule in ADVISORY else "failed"
-        return Finding(id, status, error.message, error.rule, error.mend)
+    def _explained(self, violation: Violation) -> Broken:
+        mend = diagnosis.explain(self._ready, violation)
+        # These two say only that a call went wrong, and each call may have its own reason.
+        fault = "" if violation.rule in ("refused", "unreachable") else violation.message
+        return Broken(violation.rule, violation.message, mend, fault=fault)
+
+
+def _finding(id: str, broken: Broken) -> Finding:
+    status: Status = "warning" if broken.rule in ADVISORY else "failed"
+    return Finding(id, status, broken.message, broken.rule, broken.mend)

@@ -11,8 +11,6 @@ PROBED = {
     "replay": "A request's nonce works once.",
     "bad-request": "A request that breaks the contract gets 400 or 422, however deep its JSON is.",
     "contract-test": "The contract test completes, with no question.",
-    "unflagged-test": "A conversation completes the contract test's message with no flag too.",
-    "callback": "A task's ending is called back.",
     "duration": "A turn is answered within its Offer's seconds.",
     "cancel": "A task that is told to cancel ends.",
     "offered": "The provider serves at least one mode, and each that is named.",
@@ -25,7 +23,8 @@ ADVISORY = {
     "strict-form": "Replies and callbacks keep to the one form that is safest.",
     "unknown-task": "A task that does not exist gets 404.",
     "changed-duplicate": "A duplicate whose other bytes differ gets the first task or result, not a 409.",
-    "test-sentence": "A conversation completes Finch's default test message with no flag.",
+    "unflagged-test": "A conversation completes the contract test's message with no flag too.",
+    "callback": "A task's ending is called back.",
     "form": "A form's values work as parameters too, with no content.",
     "rounds": "The agent asks no more often than its Offer allows.",
     "reflection": "Nothing that the provider signed is accepted as a request.",
@@ -79,7 +78,7 @@ MENDS = {
     "Catch the parser's recursion error too.",
     "contract-test": "Finish with a result when contract_test is set. "
     "If your Offer has its own test input or files, pass --prompt or --output-contract.",
-    "callback": "POST a signed event to callback.url when the task ends. "
+    "callback": "POST a signed event to callback.url when the task ends, or Finch must poll for it. "
     "If the provider cannot reach this machine, pass --public-url or --polls-only.",
     "cancel": "Stop the work, and give the task the status canceled with a higher sequence.",
     "offered": "Name your modes with --mode, and pass what they need: "
@@ -87,12 +86,11 @@ MENDS = {
     "direct-health": "Serve the health URL with no credential, and look in the log if it reports trouble.",
     "direct-auth": "Compare the credential before anything else, and answer 401.",
     "secrets": "Mend that file, and check again.",
-    "unflagged-test": "Answer that message outright. On finch_v2 it may come with no contract_test flag.",
+    "unflagged-test": "Answer that message outright: Finch's test of a conversation may have no flag.",
     "duration": "Answer sooner, or raise seconds in listing.toml and on Finch.",
     "strict-form": "None is needed: Finch accepts this. docs/protocol.md has the strict form.",
     "unknown-task": "Answer a signed 404 with a code. Finch's documentation does not fix the status.",
     "changed-duplicate": "Compare the IDs, not the bodies: a retry may carry newly signed URLs.",
-    "test-sentence": "Answer that message outright, unless the Offer has a validation input of its own.",
     "form": "Read the values from input.parameters if no json part has them. Finch may send either.",
     "rounds": "Ask less, or raise rounds in listing.toml and on Finch.",
     "reflection": "Start your own nonces with a fixed prefix, and refuse requests that have it.",
@@ -109,11 +107,15 @@ MENDS = {
 
 
 class Broken(Exception):
-    """A rule that a check found broken. `mend` replaces the rule's usual one."""
+    """A rule that a check found broken. `mend` replaces the rule's usual one.
 
-    def __init__(self, rule: str, message: str, mend: str = "") -> None:
+    `fault` is for what is wrong with the whole provider, not with one Offer. It is the same in each check
+    that meets it, so that only the first reports it.
+    """
+
+    def __init__(self, rule: str, message: str, mend: str = "", *, fault: str = "") -> None:
         super().__init__(message)
-        self.rule, self.message, self.mend = rule, message, mend or MENDS[rule]
+        self.rule, self.message, self.mend, self.fault = rule, message, mend or MENDS[rule], fault
 
 
 class Skip(Exception):

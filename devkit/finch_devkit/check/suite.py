@@ -109,7 +109,7 @@ class Suite:
             served = self._report.run_after(mode, tasks.result, *rest, *tasks.listed_checks(), offer=offer)
         if served and not self._lifecycle_checked:
             self._lifecycle_checked = True
-            life = LifecycleChecks(self._finch, self._plan, mode, offer, self._callbacks, tasks.waited)
+            life = LifecycleChecks(self._finch, self._plan, mode, offer, self._callbacks, tasks)
             with closing(life):
                 for check in (life.ordinary, life.retry, life.answer, life.cancel):
                     self._report.run(mode, check, offer)

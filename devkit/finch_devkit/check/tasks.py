@@ -22,6 +22,7 @@ class TaskChecks(OfferChecks):
         super().__init__(finch, plan, mode, offer)
         self.dispatch_mode = mode
         self.waited = 0.0  # in all, for its tasks to get on
+        self.never_called_back = self.ran_twice = False
         self._started: list[Task] = []
 
     def close(self) -> None:
@@ -38,8 +39,9 @@ class TaskChecks(OfferChecks):
             self._task.wait_for_callback(timeout=self._plan.callback_timeout)
         except Violation as violation:
             if violation.rule == "stalled":
-                waited = f"{self._plan.callback_timeout:g} s"
-                raise Broken("callback", f"The ending was not called back within {waited}.") from None
+                self.never_called_back = not self._task.callbacks
+                message = f"The ending was not called back within {self._plan.callback_timeout:g} s."
+                raise Broken("callback", message, fault=message) from None
             raise
         if not self._finch.ready.callback_secret:
             raise Skip("They came, but with no callback_secret their signatures were not checked.")
@@ -75,6 +77,7 @@ class TaskChecks(OfferChecks):
             task.send(**changes)
         except Violation as violation:
             if violation.rule == "duplicate" and violation.exchange:
+                self.ran_twice = True
                 second = quote(violation.exchange.json()["merchant_task_id"], safe="")
                 url = f"{self._finch.ready.task_url.rstrip('/')}/{second}/cancel"
                 request = self._finch.signer.sign(

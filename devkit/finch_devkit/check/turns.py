@@ -25,10 +25,11 @@ class TurnChecks(OfferChecks):
 
     def duplicate(self) -> str:
         # A second run of a steady agent differs only in completed_at, so let that clock move on.
-        if "." not in self._result.body["completed_at"]:
+        if (stamp := self._result.body.get("completed_at")) and "." not in stamp:
             time.sleep(max(0, self._replied + 1 - time.monotonic()))
         repeat_every_way(self._finch.ready.wire, self._chat.repeat, "got another reply")
-        return "A repeated turn gets the first reply, whichever of its IDs is the same."
+        doubt = "" if stamp else " With no completed_at, a second run that says the same would not show."
+        return f"A repeated turn gets the first reply, whichever of its IDs is the same.{doubt}"
 
     def ordinary(self) -> str:
         self._chat = self._finch.conversation(**self._terms)
@@ -42,13 +43,10 @@ class TurnChecks(OfferChecks):
         plan, state = self._plan, self._ordinary
         if state is None:
             raise Skip("The ordinary turn got no reply to look at.")
-        # A --prompt that completes may be the Offer's own validation input.
-        may_be_the_test = self._finch.ready.wire == "finch_v2" and state.status != "completed"
         if (test := plan.listed.test_input if plan.listed else CONTRACT_TEST_PROMPT) != plan.prompt:
             state = self._say(self._finch.conversation(**self._terms), test)
         if state.status != "completed":
-            rule = "unflagged-test" if may_be_the_test else "test-sentence"
-            raise Broken(rule, f"With no contract_test flag, the turn {test!r} {ending(state)}")
+            raise Broken("unflagged-test", f"With no contract_test flag, the turn {test!r} {ending(state)}")
         return "The contract test's message completes with no flag."
 
     def answer(self) -> str:

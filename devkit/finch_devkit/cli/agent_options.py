@@ -1,5 +1,6 @@
 """The options that `check` and `try` share."""
 
+import re
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from finch_devkit.problem import Problem
 from finch_devkit.ready import WIRES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,6 +36,12 @@ OPTIONS = (
         type=FILE,
         help='The files to deliver, as JSON: {"allowed_media_types": ["video/*"], "min_items": 1}',
     ),
+    click.option(
+        "--public-url", metavar="URL", default="", help="A tunnel to --port, for callbacks and files."
+    ),
+    click.option(
+        "--port", type=click.IntRange(1, 65535), metavar="N", help="The loopback port that takes them."
+    ),
 )
 
 
@@ -41,6 +49,14 @@ def agent_options(command: F) -> F:
     for option in reversed(OPTIONS):
         command = option(command)
     return command
+
+
+def tunnel(public_url: str, port: int | None) -> str:
+    if (url := public_url.strip()) and not (port and re.fullmatch(r"https?://[A-Za-z0-9.:-]+/?", url)):
+        raise Problem(
+            "--public-url is an origin such as https://name.example, and needs the --port behind it."
+        )
+    return url
 
 
 def interrupt_on_termination() -> None:

@@ -1,14 +1,13 @@
 """`finch-agent check`: the contract test."""
 
 import json
-import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from finch_devkit.cli.agent_options import FILE, MODE, agent_options, interrupt_on_termination
+from finch_devkit.cli.agent_options import FILE, MODE, agent_options, interrupt_on_termination, tunnel
 from finch_devkit.operate.deployed import chosen_environment
 from finch_devkit.operate.options import env_option
 from finch_devkit.problem import Problem
@@ -55,10 +54,6 @@ if TYPE_CHECKING:
     help="How long to wait for a task.",
 )
 @click.option(
-    "--public-url", metavar="URL", default="", help="A tunnel to --port, for callbacks and uploads."
-)
-@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="The loopback port that takes them.")
-@click.option(
     "--polls-only", is_flag=True, help="Skip callbacks and uploads: the provider cannot reach here."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
@@ -97,7 +92,8 @@ def command(
         )
     if (region or profile) and stack is None:
         raise Problem("--region and --profile go with --stack NAME or --env NAME.")
-    public_url = _tunnel(public_url.strip(), port, inputs["polls_only"])
+    if (public_url := tunnel(public_url, port)) and inputs["polls_only"]:
+        raise Problem("Choose --public-url or --polls-only, not both.")
     plan = _plan(_listing(agent, ready_file), **inputs)
     display = Display(Console(highlight=False, quiet=as_json))
     interrupt_on_termination()
@@ -115,16 +111,6 @@ def command(
     if as_json:
         click.echo(json.dumps(report.document(), indent=2))
     raise SystemExit(0 if report.ok else 1)
-
-
-def _tunnel(url: str, port: int | None, polls_only: bool) -> str:
-    if url and not (port and re.fullmatch(r"https?://[A-Za-z0-9.:-]+/?", url)):
-        raise Problem(
-            "--public-url is an origin such as https://name.example, and needs the --port behind it."
-        )
-    if url and polls_only:
-        raise Problem("Choose --public-url or --polls-only, not both.")
-    return url
 
 
 def _listing(agent: Path | None, ready_file: Path | None) -> "Listing":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from finch_devkit.cli.agent_options import MODE, REPLAY, agent_options, interrupt_on_termination
+from finch_devkit.cli.agent_options import MODE, REPLAY, agent_options, interrupt_on_termination, tunnel
 from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_ready_file
 
@@ -44,6 +44,8 @@ def command(
     ready_file: Path | None,
     offer: str,
     output_contract: Path | None,
+    public_url: str,
+    port: int | None,
 ) -> None:
     """Be the buyer: chat, order a task, or call the Direct API.
 
@@ -69,6 +71,7 @@ def command(
         raise Problem(
             "Choose one provider: a local agent (--agent, --wire, --real-aws, --replay) or --ready-file."
         )
+    public_url = tunnel(public_url, port)
     if pipe := next((path for path in attach if not path.is_file()), None):
         raise Problem(f"{pipe} is not a regular file. Save it as one, and attach that.")
     extras: list[Part] = [*attach]
@@ -83,7 +86,7 @@ def command(
     interrupt_on_termination()
     try:
         keyboard = Keyboard(screen, " ".join(message), extras)
-        with connect(screen, ready_file, agent, wire, real_aws, replay) as finch:
+        with connect(screen, ready_file, agent, wire, real_aws, replay, public_url, port or 0) as finch:
             listing = read_listing(Path(finch.ready.agent_dir)) if finch.ready.agent_dir else Listing()
             mode = mode or (named.mode if (named := listing.named(offer)) else "conversation")
             chosen = None if mode == "direct" else listing.choose(mode, offer)

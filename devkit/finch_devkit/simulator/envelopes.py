@@ -77,7 +77,9 @@ class Envelopes:
             ],
         }
         if terms.get("contract_test"):
-            (body if legacy else body["input"]["parameters"])["contract_test"] = True
+            body["input"]["parameters"]["contract_test"] = True
+            if legacy:  # Finch's docs put the flag at the root, but its mock reads only the parameter.
+                body["contract_test"] = True
         if mode == "conversation_turn":
             body["task_completed"] = False
             body["conversation"] = {

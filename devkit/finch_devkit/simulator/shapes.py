@@ -87,7 +87,7 @@ def _record(
         for key in sorted(usual.keys() - value.keys()):
             on_flaw(Liberty("missing-field", f"{name} has no {key!r}."))
         for key in sorted(unusual.keys() & value.keys()):
-            on_flaw(Liberty("unknown-field", f"{name} has {key!r}, though it is not completed."))
+            on_flaw(Liberty("unknown-field", f"{name} has {key!r}, which is best left out there."))
 
     return check
 
@@ -176,7 +176,9 @@ HEALTH_STATUS = _record({"status": _preferably(_one_of("ready"), _one_of("ready"
 TURN = _tagged(
     "status",
     {
-        "completed": _record(_TURN | {"message": MESSAGE, "completed_at": TIME}, {"artifacts": ARTIFACTS}),
+        "completed": _record(
+            _TURN | {"message": MESSAGE}, {"artifacts": ARTIFACTS}, usual={"completed_at": TIME}
+        ),
         "input_required": _asking(_TURN),
         "failed": _record(_TURN | {"error": ERROR}),
     },
@@ -195,7 +197,9 @@ CALLBACK = _by_status(
     {"event_type": TEXT},
 )
 ANSWERED = _record(_REPLY | {"status": _one_of("accepted")}, usual=_TASK_ID)
-CANCELED = _record(_REPLY | {"status": _one_of("accepted", "canceled")}, usual=_TASK_ID)
+CANCELED = _record(
+    _REPLY | {"status": _one_of("accepted", "canceled")}, usual=_TASK_ID, unusual={"sequence": _integer(0)}
+)
 
 
 @dataclass(frozen=True)
