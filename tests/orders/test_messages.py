@@ -2,13 +2,14 @@
 
 import pytest
 
+from finch_agent.redaction import Secrets
 from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.testing.model.dialects import ToolCall
 from tests.orders.calls import chat, stored
 
 
 def last_shown(rows):
-    shown = Contents(rows, bytes, None).of(rows[-1])
+    shown = Contents(rows, bytes, None, Secrets()).of(rows[-1])
     return shown["earlier_messages"], [each["text"] for each in shown["messages"]]
 
 
@@ -43,3 +44,32 @@ def test_a_reply_that_comes_back_as_several_messages_is_hidden():
         3,
         ["Paid"],
     )
+
+
+def test_a_history_after_a_message_that_changed_is_counted_in_its_place():
+    said = [f"{n}" * 300 for n in range(5)]
+    rows = stored(
+        (chat(*said[: 2 * n + 1]) | {"system": f"It is {n}"}, said[min(4, 2 * n + 1)]) for n in range(3)
+    )
+    assert last_shown(rows) == (0, ["It is 2", "4 earlier messages, as in the calls above", said[4]])
+
+
+def test_what_is_stored_with_a_call_below_is_shown_in_the_one_above():
+    long = "A bird sang.\n" * 200
+    below, above = stored([(chat(long, "Yes", "One"), ""), (chat(long, "Yes", "Two"), "")])
+    contents = Contents([above, below], bytes, None, Secrets())
+    assert [[each["text"] for each in contents.of(row)["messages"]] for row in (above, below)] == [
+        [long.strip(), "Yes", "Two"],
+        ["One"],
+    ]
+
+
+def test_a_reply_to_another_conversation_is_shown():
+    rows = stored([(chat("Birds?"), "Yes"), (chat("Cats?"), "No"), (chat("Birds?", "No", "Why?"), "")])
+    assert last_shown(rows) == (1, ["No", "Why?"])
+
+
+def test_a_text_that_was_only_in_a_tools_description_is_shown():
+    long = "A bird sang.\n" * 200
+    rows = stored([(chat("Go") | {"tools": [{"description": long}]}, ""), (chat(long + "Why?"), "")])
+    assert last_shown(rows) == (0, [long + "Why?"])

@@ -267,7 +267,7 @@ def test_an_export_that_was_edited_by_hand_opens_or_says_what_is_wrong(finch, ap
     outside = [order["saved"][0] | {"file": "../other.json"}]
     for text, why in [
         ("{", "is not JSON"),
-        (json.dumps(order | {"format": 2}), "newer release"),
+        (json.dumps(order | {"format": 3}), "newer release"),
         (json.dumps(order | {"terms": {}}), "not a whole export"),
         (json.dumps(order | {"saved": outside}), "outside its folder"),
         (json.dumps(order).replace('"task_id"', '"id"'), "not a whole export.*task_id"),

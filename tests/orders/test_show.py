@@ -6,9 +6,10 @@ from finch_agent.adapters.models.apis import APIS
 from finch_agent.adapters.models.exchange import Request
 from finch_agent.durable.row import Kind, Row, State
 from finch_devkit.operate.orders.contents import Contents
-from finch_devkit.operate.orders.dialogue import read_messages, read_reply
+from finch_devkit.operate.orders.dialogue import read_reply
 from finch_devkit.operate.orders.steps import read_steps
 from finch_devkit.testing.model.dialects import DIALECTS, Answer, ToolCall, refusal, speak
+from tests.orders.calls import stored
 from tests.orders.conftest import invoke
 
 
@@ -156,7 +157,8 @@ def test_a_reply_reads_the_same_from_every_api(api, stream):
     ids=DIALECTS,
 )
 def test_messages_read_the_same_from_every_api(body):
-    assert read_messages(body) == [
+    (row,) = stored([(body, "")])
+    assert [tuple(each.values()) for each in Contents([row], bytes, None).of(row)["messages"]] == [
         ("system", "Be brief"),
         ("user", "Hi"),
         ("assistant", '→ f {"a": 1}'),

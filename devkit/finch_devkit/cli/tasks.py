@@ -116,7 +116,7 @@ def export(id_: str, to: Path | None, **where: Any) -> None:
     signed URL.
     """
     if to:
-        _refuse_if_deployed(to := to.expanduser())
+        refuse_if_deployed(to := to.expanduser())
     stack = read_deployment(**where)
     with explained("export the task"):
         records = Records(stack, Clock())
@@ -132,7 +132,7 @@ def export(id_: str, to: Path | None, **where: Any) -> None:
     )
 
 
-def _refuse_if_deployed(folder: Path) -> None:
+def refuse_if_deployed(folder: Path) -> None:
     agent, folder = default_agent_dir().resolve(), folder.resolve()
     parts = folder.relative_to(agent).parts if folder.is_relative_to(agent) else (".",)
     if parts[:1] != ("tests",) and not any(part.startswith(".") for part in parts):

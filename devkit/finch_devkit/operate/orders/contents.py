@@ -3,21 +3,19 @@
 import json
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import IO, Any
 
 from finch_agent.adapters.http import records
-from finch_agent.adapters.models.records import load_reply, load_request
 from finch_agent.durable.archives import Archive
 from finch_agent.durable.codecs.exact import TAG
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.content import read_content
 from finch_agent.protocol.documents import MAX_DEPTH, Document, depth
-from finch_devkit.operate.orders.dialogue import Message, read_messages, read_reply
+from finch_agent.redaction import Secrets
+from finch_devkit.operate.orders.messages import Messages
 from finch_devkit.operate.orders.traffic import read_mcp_call, read_request
 
 CHANGES = {"file": "written", "link": "linked", "gone": "deleted", "missing": "too large to store"}
-COMPARED = 8  # earlier calls, to find the one that a call goes on from. Parallel branches take turns
 
 
 class Contents:
@@ -26,15 +24,14 @@ class Contents:
         rows: Sequence[Row],
         load: Callable[[bytes | str], bytes],
         fetch: Callable[[str, IO[bytes]], None],
+        secrets: Secrets | None = None,
     ) -> None:
+        """`rows` are in the order in which they are shown. `secrets` are all that will be hidden then."""
         self._load, self._fetch = load, fetch
         self._rests = {row.key: row for row in rows if row.key.endswith(records.REST)}
-        self._calls = {row.key: row for row in rows if row.kind is Kind.MODEL and row.value}
-        self._messages = cache(lambda key: read_messages(self.request(key)["body"]))
-
-    def request(self, key: str) -> Document:
-        """A model call's, which may point into those of earlier calls."""
-        return load_request(lambda each: self._load(self._calls[each].value), key)
+        self._messages = Messages(
+            [row for row in rows if row.kind is Kind.MODEL and row.value], load, secrets
+        )
 
     def rest(self, row: Row) -> Row | None:
         """A stream's whole reply is in a second row, which is written when it closes."""
@@ -57,8 +54,7 @@ class Contents:
             case Kind.MCP if row.value and row.encoding == "json":
                 return read_mcp_call(json.loads(self._load(row.value)))
             case Kind.MODEL if row.value:
-                reply = load_reply(self._load(row.value))
-                return {**self._new_messages(row.key), "reply": read_reply(reply)}
+                return self._messages.of(row.key)
             case Kind.QUESTION:
                 asked = json.loads(self._load(row.question))["questions"] if row.question else []
                 answered = row.finished and not row.timed_out
@@ -72,15 +68,6 @@ class Contents:
             case Kind.STEP | Kind.TOOL if row.state is State.DONE:
                 return _result(self._load(row.value), row.encoding)
         return {}
-
-    def _new_messages(self, key: str) -> Document:
-        """Each request repeats the whole history, and a reader has seen that in the calls above."""
-        messages, seen, calls = self._messages(key), 0, list(self._calls)
-        for other in calls[: calls.index(key)][-COMPARED:]:
-            reply = read_reply(load_reply(self._load(self._calls[other].value)))
-            seen = max(seen, _repeated(self._messages(other), reply, messages))
-        seen = min(seen, max(0, len(messages) - 1))
-        return {"earlier_messages": seen, "messages": [each._asdict() for each in messages[seen:]]}
 
 
 def changes_text(changes: dict[str, str], most: int) -> str:
@@ -101,23 +88,6 @@ def _result(data: bytes, encoding: str) -> Document:
     if depth(value := json.loads(data)) > MAX_DEPTH:
         return {"value": data.decode()}
     return {"value": _plain(value) if encoding == "exact" else value}
-
-
-def _repeated(earlier: list[Message], reply: str, messages: list[Message]) -> int:
-    same = next(
-        (n for n, pair in enumerate(zip(earlier, messages, strict=False)) if pair[0] != pair[1]), None
-    )
-    if same is not None:
-        return same
-    count = min(len(earlier), len(messages))
-    # That call's reply may come back as several messages, and with other spaces in a tool's arguments.
-    unsaid = "".join(reply.split())
-    for end, (role, text) in enumerate(messages[count:], count + 1):
-        if role != "assistant" or not unsaid.startswith(said := "".join(text.split())):
-            break
-        if not (unsaid := unsaid.removeprefix(said)):
-            return end
-    return count
 
 
 def _plain(value: Any) -> Any:

@@ -39,12 +39,13 @@ class Message(NamedTuple):
     text: str
 
 
-def read_messages(body: Document) -> list[Message]:
-    messages = [Message("system", _words(body[name])) for name in SYSTEM if body.get(name)]
-    history = next((body[name] for name in HISTORY if body.get(name)), body)
-    for item in history if isinstance(history, list) else [history]:
-        messages.append(Message(_role(item), _words(item) or _json(item)))
-    return messages
+def read_message(item: Any, field: str) -> Message:
+    """`item` is one of a request's history, or the whole of the body's `field`."""
+    return (
+        Message("system", _words(item))
+        if field in SYSTEM
+        else Message(_role(item), _words(item) or _json(item))
+    )
 
 
 def read_reply(reply: Reply) -> str:

@@ -32,6 +32,7 @@ from finch_devkit.operate.history import summary
 from finch_devkit.operate.local import DevStack
 from finch_devkit.operate.orders.dialogue import read_reply
 from finch_devkit.operate.orders.order import Order
+from finch_devkit.operate.orders.requests import Requests
 from finch_devkit.operate.records import Records
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.archives import copy_archive
@@ -41,7 +42,6 @@ from finch_devkit.testing.exports.folder import (
     Export,
     Saved,
     files_of,
-    request_from,
     terms_of,
 )
 from finch_devkit.testing.exports.likeness import as_on_lambda
@@ -80,6 +80,12 @@ class _Writer:
         self._transfers = FinchTransfers(Outbound(local_host), order.task.wire)
         self._inputs: list[FilePart] = []
         self.notes: list[str] = []
+        rows = {row.key: row for row in order.rows}
+        self._requests = Requests(
+            lambda key: order.load(rows[key].value),
+            self._secrets,
+            hide=lambda key, value: self._json(value, self._named(rows[key])),
+        )
 
     def write(self, folder: Path) -> None:
         order, task = self._order, self._order.task
@@ -135,8 +141,7 @@ class _Writer:
         if not value or row.encoding == "bytes":
             return Saved(hidden._replace(value=self._bytes(value, what)))
         if row.kind is Kind.MODEL:
-            request = request_from(self._json(self._order.contents.request(row.key), what))
-            return Saved(hidden, request, self._reply(load_reply(value), what))
+            return Saved(hidden, self._requests.get(row.key), self._reply(load_reply(value), what))
         document = self._parts(json.loads(value)) if row.kind is Kind.QUESTION else json.loads(value)
         return Saved(hidden._replace(value=json.dumps(self._json(document, what)).encode()))
 

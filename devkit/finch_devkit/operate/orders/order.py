@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from finch_agent.durable.row import Row
 from finch_agent.protocol.dispatch import Dispatch, read_dispatch
 from finch_agent.protocol.documents import Document
+from finch_agent.redaction import Secrets
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.orders.contents import Contents
@@ -18,8 +19,9 @@ from finch_devkit.operate.records import Records
 
 
 class Order:
-    def __init__(self, records: Records, record: TaskRecord | Claim) -> None:
-        self.record, self._records = record, records
+    def __init__(self, records: Records, record: TaskRecord | Claim, secrets: Secrets | None = None) -> None:
+        """With the `secrets` that will be hidden, `contents` can leave out what a long text repeats."""
+        self.record, self._records, self._secrets = record, records, secrets
         self.load = cache(records.payloads.load)
 
     @property
@@ -56,7 +58,7 @@ class Order:
     @cached_property
     def contents(self) -> Contents:
         rows = {step.row.key: step.row for step in self.steps} | {row.key: row for row in self.rows}
-        return Contents(list(rows.values()), self.load, self._records.payloads.download)
+        return Contents(list(rows.values()), self.load, self._records.payloads.download, self._secrets)
 
     @property
     def usage(self) -> Usage:

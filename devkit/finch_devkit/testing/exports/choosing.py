@@ -53,7 +53,7 @@ def choose(export: Export, again: Collection[str], live: bool) -> Choice:
     last_run = {_subject(each): each.row.run for each in repeated}
     spare = {each.row.key: each for each in repeated if each.row.run == last_run[_subject(each)]}
     journal = [saved[row.key] for row in rows if row.key not in spare]
-    return Choice(journal, [each for each in spare.values() if each.request])
+    return Choice(journal, [each for each in spare.values() if each.reply])
 
 
 def _is_work(saved: Saved) -> bool:
@@ -82,8 +82,8 @@ def _is_repeated(saved: Saved, finished: set[str]) -> bool:
         return False
     if not saved.row.replayed:
         return not finished & set(saved.row.within)
-    return bool(saved.request and saved.request.digest not in saved.row.key)
+    return bool(saved.digest and saved.digest not in saved.row.key)
 
 
 def _subject(saved: Saved) -> str:
-    return saved.request.digest if saved.request else saved.row.name
+    return saved.digest or saved.row.name

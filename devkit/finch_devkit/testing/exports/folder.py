@@ -1,8 +1,9 @@
-"""The files of an export. Users keep them as tests, so every later release must open format 1.
+"""The files of an export. Users keep them as tests, so every later release must open formats 1 and 2.
 
 - order.json: how the order ended, its terms and input, and the list of its saved rows.
 - saved/: each row's value. It is JSON where it can be, so that a person can read it or blank out a name.
   An HTTP reply's is its body, byte for byte but not compressed, since a prompt may quote it.
+  A model's request links to what it repeats of another: see sharing.py. In format 1 each was whole.
 - files/: the buyer's files and the agent's, and each call's archive of folder changes, named by SHA-256.
 """
 
@@ -14,7 +15,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,8 +31,9 @@ from finch_agent.protocol.dispatch import Dispatch
 from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.wire import Mode
 from finch_devkit.problem import Problem
+from finch_devkit.testing.exports.sharing import Reader, Shared, plain, written
 
-FORMAT = 1
+FORMAT = 2
 ORDER = "order.json"
 IGNORE = "# This folder holds a buyer's data. Delete this file only if you may commit that.\n*\n"
 TERMS = ("invocation_id", "mode", "offer_id", "quantity", "contract_test", "parameters")
@@ -55,16 +57,26 @@ class Saved:
     request has `record`."""
 
     row: Row
-    request: Request | None = None
+    asked: Shared | Document | None = None  # the request. Others may repeat it, even if its reply is left out
     reply: Reply | None = None
     record: records.Record | None = None
 
-    def value(self) -> bytes:
+    @property
+    def request(self) -> Request | None:
+        """Built anew each time, since an order's whole requests may not fit in memory together."""
+        return self.reply and request_from(plain(self.asked))
+
+    @cached_property
+    def digest(self) -> str | None:
+        return request.digest if (request := self.request) else None
+
+    def value(self, with_request: bool = True) -> bytes:
         if record := self.record:
             compress = CODINGS.get(record.header("content-encoding").lower(), bytes)
             return records.dump(record._replace(body=record.body and compress(record.body)), {})
-        if self.request and self.reply:
-            return Recorder().dump(self.request, self.reply, failed=False)
+        if self.reply:
+            request = (with_request and self.request) or Request(APIS[0], "", "", {}, [])
+            return Recorder().dump(request, self.reply, failed=False)
         assert isinstance(self.row.value, bytes)
         return self.row.value
 
@@ -105,22 +117,25 @@ class Export:
     def write(self) -> None:
         (self.folder / ".gitignore").write_text(IGNORE)
         (self.folder / "saved").mkdir()
-        rows = [self._write_row(number, row) for number, row in enumerate(self.saved, 1)]
+        stems = [(each, _stem(number, each.row)) for number, each in enumerate(self.saved, 1)]
+        files = {each.asked.call: f"{stem}.json" for each, stem in stems if isinstance(each.asked, Shared)}
+        rows = [self._write_row(each, stem, files) for each, stem in stems]
         (self.folder / ORDER).write_bytes(_pretty({"format": FORMAT, **self.order, "saved": rows}))
 
-    def _write_row(self, number: int, saved: Saved) -> Document:
+    def _write_row(self, saved: Saved, stem: str, files: dict[str, str]) -> Document:
         row, suffix, more = saved.row, "bin", {}
         if record := saved.record:
             data, media_type = record.body, record.header("content-type")
             suffix = next((each for word, each in SUFFIXES.items() if word in media_type), suffix)
             head = {name: value for name, value in record._asdict().items() if name != "body"}
             more = {"reply": head | {"headers": [f"{name}: {value}" for name, value in record.headers]}}
-        elif saved.request and saved.reply:
-            data, suffix = _pretty(_call_document(saved.request, saved.reply)), "json"
+        elif saved.asked:
+            request = written(saved.asked, files, saved.asked.call if isinstance(saved.asked, Shared) else "")
+            reply = saved.reply and _reply_document(saved.reply)
+            data, suffix = _pretty({"request": request, "reply": reply}), "json"
         elif (data := saved.value()) and row.encoding != "bytes":
             data, suffix = _pretty(json.loads(data)), "json"
-        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {transliterated(row.name)}")[:60].strip("-")
-        if file := f"saved/{number:03}-{name}.{suffix}" if data else None:
+        if file := f"{stem}.{suffix}" if data else None:
             (self.folder / file).write_bytes(data)
         return {
             "kind": row.kind,
@@ -130,6 +145,11 @@ class Export:
             "facts": row.facts(),
             **more,
         }
+
+
+def _stem(number: int, row: Row) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "-", f"{row.kind} {transliterated(row.name)}")[:60].strip("-")
+    return f"saved/{number:03}-{name}"
 
 
 def files_of(rows: Iterable[Row]) -> dict[str, str]:
@@ -164,9 +184,10 @@ def read_export(path: Path | str) -> Export:
         raise Problem(f"{folder} has no {ORDER}. Make an export with `finch-agent tasks export ID --to DIR`.")
     try:
         order = _read_json(folder / ORDER)
-        if order["format"] != FORMAT:
+        if order["format"] not in (1, FORMAT):
             raise Problem(f"A newer release wrote {folder}. Update this project, then try again.")
-        export = Export(folder, order, [_read_row(folder, row) for row in order.pop("saved")])
+        calls = _Calls(folder, order.pop("format"))
+        export = Export(folder, order, [_read_row(folder, row, calls) for row in order.pop("saved")])
         _ = export.dispatch(), export.error_code
         _ = [order[name] for name in ("task_id", "mode", "status", "cause")]
     except OSError as error:
@@ -176,7 +197,26 @@ def read_export(path: Path | str) -> Export:
     return export
 
 
-def _read_row(folder: Path, listed: Document) -> Saved:
+class _Calls:
+    """The files of an export's model calls."""
+
+    def __init__(self, folder: Path, format: int) -> None:
+        self._call = cache(lambda file: _read_json(_inside(folder, file)))
+        self._reader = Reader(lambda file: self._call(file)["request"]) if format > 1 else None
+
+    def read(self, row: Row, file: str) -> Saved:
+        asked = self._reader.request(file) if self._reader else self._call(file)["request"]
+        _ = {**request_from(self._call(file)["request"]).body}  # a faulty one is named now, not in a replay
+        if (reply := self._call(file)["reply"]) is None:
+            return Saved(row, asked)
+        if "json" in reply:
+            body = json.dumps(reply["json"]).encode()
+        else:
+            body = reply["text"].encode() if "text" in reply else base64.b64decode(reply["base64"])
+        return Saved(row, asked, Reply(reply["status"], reply["headers"], body, reply["lost"]))
+
+
+def _read_row(folder: Path, listed: Document, calls: _Calls) -> Saved:
     row = Row.read(listed["key"], listed["facts"])
     if head := listed.get("reply"):
         body = _inside(folder, listed["file"]).read_bytes() if listed["file"] else b""
@@ -191,14 +231,7 @@ def _read_row(folder: Path, listed: Document) -> Saved:
     if row.kind is not Kind.MODEL:
         read = _read_answer if row.kind is Kind.QUESTION else _read_json
         return Saved(row._replace(value=json.dumps(read(path)).encode()))
-    call = _read_json(path)
-    reply = call["reply"]
-    if "json" in reply:
-        body = json.dumps(reply["json"]).encode()
-    else:
-        body = reply["text"].encode() if "text" in reply else base64.b64decode(reply["base64"])
-    sent = Reply(reply["status"], reply["headers"], body, reply["lost"])
-    return Saved(row, request_from(call["request"]), sent)
+    return calls.read(row, listed["file"])
 
 
 def _read_answer(path: Path) -> Any:
@@ -209,15 +242,14 @@ def _read_answer(path: Path) -> Any:
     return parts
 
 
-def _call_document(request: Request, reply: Reply) -> Document:
+def _reply_document(reply: Reply) -> Document:
     body: Document = {"base64": base64.b64encode(reply.body).decode()}
     try:
         body = {"text": reply.body.decode()}
         body = {"json": json.loads(body["text"])}
     except ValueError:
         pass
-    head = {"status": reply.status, "headers": reply.headers, "lost": reply.lost}
-    return {"request": json.loads(request.text), "reply": head | body}
+    return {"status": reply.status, "headers": reply.headers, "lost": reply.lost} | body
 
 
 def _inside(folder: Path, name: str) -> Path:

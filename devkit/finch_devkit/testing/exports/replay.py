@@ -10,8 +10,9 @@ No timer runs, since one would go off in a debugger. The clock is the order's ow
 
 import json
 import shutil
+import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -80,7 +81,10 @@ class Replay(Job):
         trace: Trace = lambda *_: None,
     ) -> None:
         """`model` answers the calls that were not saved. `secrets` are those of the agent on this machine."""
-        journal, self._spare = choose(export, again, live)
+        journal, spare = choose(export, again, live)
+        self._spare = defaultdict[str | None, list[Saved]](list)
+        for each in spare:
+            self._spare[each.digest].append(each)
         hide = (secrets or Secrets()).for_screen
         self._redact: Callable[[str], str] = lambda text: as_on_lambda(hide(text))
         self._records = _Records(export, journal, live, trace, self._redact)
@@ -120,7 +124,7 @@ class Replay(Job):
     def _answer(self, request: Request) -> Reply | None:
         """For a call that the journal does not replay. None sends it to the real model."""
         masked = request_from(redacted(json.loads(request.text), self._redact))
-        same = [each for each in self._spare if each.request and each.request.digest == masked.digest]
+        same = self._spare.get(masked.digest)
         turn, self._served[masked.digest] = self._served[masked.digest], self._served[masked.digest] + 1
         # A call that failed is tried several times, and the export has only the last reply.
         if same and (turn < len(same) or same[-1].row.error):
@@ -139,10 +143,8 @@ class Replay(Job):
         """From the nearest saved call that the replay has not come to."""
         if not any(each.row.kind is Kind.MODEL for each in self._export.saved):
             return UNMETERED
-        unused = [
-            each.request for each in self._export.saved if each.request and self._records.is_ahead(each.row)
-        ]
-        earlier = (json.loads(each.text) for each in unused[:8])
+        unused = [each for each in self._export.saved if each.reply and self._records.is_ahead(each.row)]
+        earlier = (json.loads(saved.text) for each in unused[:8] if (saved := each.request))
         if not (nearest := nearest_difference(earlier, json.loads(request.text))):
             return ""
         where, before, after = nearest
@@ -173,6 +175,9 @@ class _Records(Replaying):
         self.stopped: Stopped | None = None
         self._export, self._live, self._trace, self._redact = export, live, trace, redact
         self._told: set[str] = set()
+        self._places = {key: number for number, key in enumerate(self._saved)}
+        self._read, self._passed = 0, set[str]()  # how much of the run's history, and what of it is untold
+        self._telling = threading.Lock()
         self._spared = False
         self._archives = {row.changes: row for row in self.journal.values() if row.changes}
         self._numbers: dict[str, int] = {}  # of those that have been put back
@@ -182,7 +187,7 @@ class _Records(Replaying):
                 self.kept[sha256] = export.file(sha256).read_bytes()
 
     def rows(self) -> list[Row]:
-        rows = super().rows()
+        rows, self._read = super().rows(), 0
         if self.run:
             vars(self.run.ledger)["claim"] = partial(claim_alike, self.run.ledger, self._redact)
         if self.run and self._export.error_code != "replay_diverged":  # that order must fail as it did
@@ -191,7 +196,8 @@ class _Records(Replaying):
 
     def load(self, stored: bytes | str) -> bytes:
         self.tell_reached()
-        return stored if isinstance(stored, bytes) else self._saved[stored].value()
+        is_compared = self._export.error_code == "replay_diverged"  # otherwise no run reads a saved request
+        return stored if isinstance(stored, bytes) else self._saved[stored].value(with_request=is_compared)
 
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
         self.tell_reached()
@@ -260,10 +266,17 @@ class _Records(Replaying):
         return row.key not in self._told and not any(key in self.journal for key in row.within)
 
     def tell_reached(self) -> None:
-        claimed = self.run.ledger.claimed if self.run else ()
-        for key, saved in self._saved.items():
-            if key in claimed and saved.row.state is not State.WAITING:
-                self._tell(saved.row)
+        if not self.run:
+            return
+        with self._telling:
+            new = self.run.ledger.history[self._read :]
+            self._read += len(new)
+            self._passed.update(key for key in new if key in self._saved)
+            reached = sorted(self._passed & self.run.ledger.claimed, key=self._places.__getitem__)
+            self._passed.difference_update(reached)
+        for row in (self._saved[key].row for key in reached):
+            if row.state is not State.WAITING:
+                self._tell(row)
 
     def _tell(self, row: Row) -> None:
         if row.key not in self._told:

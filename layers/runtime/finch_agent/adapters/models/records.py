@@ -103,6 +103,11 @@ def load_reply(value: bytes) -> Reply:
     return Reply(head["status"], head["headers"], body, head["lost"])
 
 
+def load_parts(value: bytes) -> list[Part]:
+    parts: list[Part] = _open(value)[0]["request"]
+    return parts
+
+
 def load_request(value_of: Callable[[str], bytes], name: str) -> Document:
     """The call's `api`, `model`, `stream` and `body`."""
     parts: dict[str, list[Part]] = {}
@@ -114,7 +119,7 @@ def load_request(value_of: Callable[[str], bytes], name: str) -> Document:
             continue
         row, offset, length = top
         if row not in parts:
-            parts[row] = _open(value_of(row))[0]["request"]
+            parts[row] = load_parts(value_of(row))
         stack += reversed(_slice(parts[row], offset, length))
     request: Document = json.loads("".join(found))
     return request
