@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -112,3 +113,67 @@ def test_a_call_that_nobody_has_a_price_for_is_counted_as_such():
     assert logged_usage(line | {"input_tokens": 0, "output_tokens": 0, "error": "HTTP 500"}) == Usage(
         model_calls=1
     )
+
+
+def sale(usd, status="completed", unpriced=0, **terms):
+    return Sale("task", "a", status, None, 10, 4, Usage(10, 5, usd, 1, unpriced_calls=unpriced), **terms)
+
+
+def priced(sold):
+    """The Offer's figures, and the cells of its line under Price."""
+    report = json.loads(json.dumps(summarise(sold, LISTING, 0, DAY)))
+    lines = report_text(report).partition("\nPrice, in USDC")[2].splitlines()
+    return report["offers"][0]["pricing"], lines and re.split(r"  +", lines[2].strip())[1:]
+
+
+@pytest.mark.parametrize(
+    ("sold", "cost", "price"),
+    [
+        ([sale(n / 100) for n in range(100, 0, -1)], 0.95, 0.95),
+        ([sale(1)] * 19 + [sale(9)], 1, 1),
+        ([sale(1)] * 18 + [sale(9)], 9, 9),
+        ([sale(3, quantity=10), sale(0.5)], 3, 0.5),
+        ([sale(1, quantity=3)], 1, 0.333334),
+        ([sale(0.000000001)], 0.000000001, 0.000001),
+        ([sale(0.07), sale(2.007)], 2.007, 2.007),
+        ([sale(1), sale(9, "running"), sale(9, "input_required"), sale(9, contract_test=True)], 1, 1),
+        ([sale(1)] + [sale(0.01, "failed")] * 99, 1, 1),
+        ([sale(1), sale(5, "expired")], 5, 5),
+        ([sale(1, "canceled")], 1, 1),
+    ],
+    ids=[
+        *(
+            "a hundred",
+            "one in twenty",
+            "under twenty",
+            "per unit",
+            "rounded up",
+            "tiny",
+            "not past its digits",
+        ),
+        *("open and tests", "cheap refusals", "a dear failure", "none completed"),
+    ],
+)
+def test_the_lowest_price_covers_the_95th_percentile_of_cost(sold, cost, price):
+    pricing, cells = priced(sold)
+    assert (pricing["p95_cost_usd"], pricing["lowest_price_usdc"]) == (cost, price)
+    assert (float(cells[2].removeprefix("~")), "too low" in cells) == (price, price > 2)
+
+
+def test_a_price_that_rests_on_a_missing_cost_says_so():
+    pricing, cells = priced([sale(0.5), sale(0.25, unpriced=1)])
+    assert (pricing["is_lower_bound"], cells) == (True, ["2", "at least $0.50", "at least 0.50", "2.00"])
+    assert priced([sale(0, unpriced=1)])[1] == ["1", "none counted", "-", "2.00"]
+    assert not priced([sale(0.5), sale(0, "running", unpriced=1)])[0]["is_lower_bound"]
+    assert priced([sale(1, "running"), sale(1, contract_test=True)]) == (None, [])
+
+
+def test_each_offer_of_a_stack_has_its_lowest_price(shop, report):
+    count, chat, direct = (offer["pricing"] for offer in report["offers"])
+    assert [(each["orders"], each["listed_price_usdc"]) for each in (count, chat, direct)] == [
+        (8, 1.5),
+        (2, 0.5),
+        (2, 0.25),
+    ]
+    assert count["p95_cost_usd"] == shop.show(shop.ids["loop"])["usage"]["usd"]  # the dearest, of three units
+    assert count["p95_cost_usd"] / 3 <= count["lowest_price_usdc"] < count["p95_cost_usd"]

@@ -24,6 +24,11 @@ INCOME = (
     "no contract test. Finch does not tell an agent what was paid, so its free calls count too."
 )
 COST = "Cost: tokens at list prices, plus what the agent counted with spend(). Your model's bill decides."
+PRICE = (
+    "Lowest price: what covers the cost of 95% of an Offer's orders, for a quantity of one, rounded up to a "
+    "millionth of a USDC. It leaves nothing for unpaid orders, AWS, Finch or you. Open orders and contract "
+    "tests do not count. With fewer than 20 orders, it is what covers the dearest."
+)
 LEFT_OUT = (
     "AWS's bill, and whatever Finch keeps.",
     "Model calls that were cut off by a cancel, a deadline or a crash, whose tokens nobody was told.",
@@ -70,7 +75,13 @@ def summarise(sales: Sequence[Sale], listing: Listing, since: float, until: floa
         by_offer[name, sale.mode, offer.id if offer else sale.offer_id].append(sale)
         by_day[int(sale.at // DAY)].append(sale)
     offers = [
-        {"name": name, "mode": mode, "offer_id": offer_id or None, **_figures(sold, listing)}
+        {
+            "name": name,
+            "mode": mode,
+            "offer_id": offer_id or None,
+            **_figures(sold, listing),
+            "pricing": _pricing(sold, listing),
+        }
         for (name, mode, offer_id), sold in sorted(
             by_offer.items(), key=lambda each: (-len(each[1]), each[0])
         )
@@ -84,16 +95,14 @@ def summarise(sales: Sequence[Sale], listing: Listing, since: float, until: floa
         "total": _figures(sales, listing),
         "offers": offers,
         "days": days,
-        "estimates": [INCOME, COST, *_guessed(usage)],
+        "estimates": [INCOME, COST, PRICE, *_guessed(usage)],
         "left_out": list(_missing(usage, [each["name"] for each in offers if each["income_usd"] is None])),
     }
 
 
 def _figures(sales: Sequence[Sale], listing: Listing) -> Document:
     statuses, usage = Counter(sale.status for sale in sales), total(sale.usage for sale in sales)
-    seconds = sorted(
-        sale.seconds for sale in sales if sale.status == "completed" and sale.seconds is not None
-    )
+    seconds = [sale.seconds for sale in sales if sale.status == "completed" and sale.seconds is not None]
     incomes = [each for sale in sales if (each := _income(sale, listing)) is not None]
     income = float(sum(incomes)) if incomes else None
     return {
@@ -102,19 +111,52 @@ def _figures(sales: Sequence[Sale], listing: Listing) -> Document:
         "open": len(sales) - sum(statuses[status] for status in ENDINGS),
         "failures": dict(Counter(sale.cause for sale in sales if sale.cause).most_common()),
         "median_seconds": round(median(seconds), 3) if seconds else None,
-        "p95_seconds": round(seconds[math.ceil(0.95 * len(seconds)) - 1], 3) if seconds else None,
+        "p95_seconds": round(_p95(seconds), 3) if seconds else None,
         "usage": usage._asdict(),
         "income_usd": income,
         "margin_usd": None if income is None else round(income - usage.usd, 9),
     }
 
 
+def _pricing(sales: Sequence[Sale], listing: Listing) -> Document | None:
+    """Of one Offer. None until a buyer's order has ended."""
+    ended = [sale for sale in sales if sale.status in ENDINGS and not sale.contract_test]
+    if not ended:
+        return None
+    # An order that was refused or cut short cost little, and must not lower the price of those that were not.
+    groups = [ended, [sale for sale in ended if sale.status == "completed"] or ended]
+    cost = max(_p95([sale.usage.usd for sale in each]) for each in groups)
+    price = max(_p95([_millionths_to_cover(sale) for sale in each]) for each in groups)
+    listed = _price(ended[0], listing)
+    return {
+        "orders": len(ended),
+        "p95_cost_usd": cost,
+        "lowest_price_usdc": max(1, price) / 10**6,  # Finch takes no price of 0
+        "listed_price_usdc": None if listed is None else float(listed),
+        "is_lower_bound": any(sale.usage.unpriced_calls for sale in ended),
+    }
+
+
+def _millionths_to_cover(sale: Sale) -> int:
+    """By its digits, since the float 0.1 is a little more than a tenth."""
+    return math.ceil(Decimal(f"{sale.usage.usd:.9f}").scaleb(6) / sale.quantity)
+
+
+def _p95(values: Sequence[float]) -> float:
+    """The least of them that 95% are no more than."""
+    return sorted(values)[math.ceil(95 * len(values) / 100) - 1]
+
+
+def _price(sale: Sale, listing: Listing) -> Decimal | None:
+    offer = listing.direct if sale.mode == "direct" else listing.find(sale.mode, sale.offer_id)
+    return offer.price if offer else None
+
+
 def _income(sale: Sale, listing: Listing) -> Decimal | None:
     """None if the listing has no price for it."""
-    offer = listing.direct if sale.mode == "direct" else listing.find(sale.mode, sale.offer_id)
-    if offer is None:
+    if (price := _price(sale, listing)) is None:
         return None
-    return offer.price * sale.quantity * (sale.status == "completed" and not sale.contract_test)
+    return price * sale.quantity * (sale.status == "completed" and not sale.contract_test)
 
 
 def _guessed(usage: Usage) -> Iterator[str]:
@@ -126,7 +168,8 @@ def _missing(usage: Usage, unlisted: list[str]) -> Iterator[str]:
     if unlisted:
         yield f"The income of {', '.join(dict.fromkeys(unlisted))}: listing.toml has no price for that."
     if usage.unpriced_calls:
-        yield f"The cost of {_calls(usage.unpriced_calls)}, so the margin is too high. {UNPRICED}"
+        calls = _calls(usage.unpriced_calls)
+        yield f"The cost of {calls}, so the margin is too high and the lowest price too low. {UNPRICED}"
     if not usage.model_calls:
         yield UNMETERED
 

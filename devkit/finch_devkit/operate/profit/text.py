@@ -5,6 +5,7 @@ import textwrap
 from finch_agent.protocol.documents import Document
 from finch_devkit.operate.orders.usage import dollars
 from finch_devkit.operate.terminal import columns, duration
+from finch_devkit.project.listing.pricing import usdc
 from finch_devkit.stack.display import harmless
 
 BAR = 24
@@ -24,6 +25,7 @@ def report_text(report: Document) -> str:
             [("OFFER", "CALLS", "TOKENS IN", "OUT", "COST", "EACH", "INCOME", "MARGIN"), *map(_money, rows)],
             "  ",
         ),
+        "Price, in USDC for a quantity of one": _prices([each for each in offers if each["pricing"]]),
         "Failures by cause": columns(sorted(failures, key=lambda each: -each[0]), "  "),
         "By day, in UTC (█ completed, ░ other orders)": _chart(report["days"]),
         "Estimates": _list(report["estimates"]),
@@ -50,6 +52,29 @@ def _money(row: Document) -> list[str]:
     share = f" ({margin / income:.0%})" if income else ""
     earned = ["-", "-"] if income is None else [f"~{dollars(income)}", f"~{dollars(margin)}{share}"]
     return [row["name"], f"{usage['model_calls']:,}", *tokens, *costs, *earned]
+
+
+def _prices(offers: list[Document]) -> str:
+    def cells(name: str, pricing: Document) -> list[str]:
+        cost, lowest, listed = (
+            pricing[each] for each in ("p95_cost_usd", "lowest_price_usdc", "listed_price_usdc")
+        )
+        about = "at least " if pricing["is_lower_bound"] else "~"
+        # With no cost, any price would seem to do. Most likely the cost was not counted.
+        needed = (
+            [about + dollars(cost), about + usdc(round(lowest * 10**6))] if cost else ["none counted", "-"]
+        )
+        verdict = "too low" if cost and listed is not None and listed < lowest else ""
+        return [
+            name,
+            f"{pricing['orders']:,}",
+            *needed,
+            "-" if listed is None else usdc(round(listed * 10**6)),
+            verdict,
+        ]
+
+    head = "OFFER", "ENDED", "P95 COST OF AN ORDER", "LOWEST PRICE", "LISTED", ""
+    return columns([head, *(cells(each["name"], each["pricing"]) for each in offers)], "  ") if offers else ""
 
 
 def _chart(days: list[Document]) -> str:
