@@ -7,7 +7,7 @@ from finch_agent.adapters.models.exchange import Request
 from finch_agent.durable.row import Kind, Row, State
 from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.operate.orders.dialogue import read_reply
-from finch_devkit.operate.orders.steps import read_steps
+from finch_devkit.operate.orders.steps import outline, read_steps
 from finch_devkit.testing.model.dialects import DIALECTS, Answer, ToolCall, refusal, speak
 from tests.orders.calls import stored
 from tests.orders.conftest import invoke
@@ -72,6 +72,16 @@ def test_rows_of_the_first_release_have_only_a_state():
         ("a", "started", None),
         ("b", "until 1970-01-01T00:01:00.000Z", 54),
     ]
+
+
+def test_a_call_is_shown_under_its_own_step_though_a_parallel_one_began_first():
+    inside = {"a": (), "b": (), "in b": ("b",), "in running": ("running",), "in a": ("a",), "last": ()}
+    rows = [
+        Row(key, Kind.STEP, key, State.DONE, within, started_at=at)
+        for at, (key, within) in enumerate(inside.items())
+    ]
+    shown = [step.row.key for step in outline(read_steps(rows, 0))]
+    assert shown == ["a", "in a", "b", "in b", "in running", "last"]
 
 
 def test_the_settled_reply_and_a_withdrawn_mark_are_not_shown():

@@ -13,7 +13,7 @@ from finch_agent.redaction import Secrets
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.operate.orders.contents import Contents
-from finch_devkit.operate.orders.steps import Step, read_steps
+from finch_devkit.operate.orders.steps import Step, outline, read_steps
 from finch_devkit.operate.orders.usage import Usage, total
 from finch_devkit.operate.records import Records
 
@@ -57,7 +57,7 @@ class Order:
 
     @cached_property
     def contents(self) -> Contents:
-        rows = {step.row.key: step.row for step in self.steps} | {row.key: row for row in self.rows}
+        rows = {step.row.key: step.row for step in outline(self.steps)} | {row.key: row for row in self.rows}
         return Contents(list(rows.values()), self.load, self._records.payloads.download, self._secrets)
 
     @property

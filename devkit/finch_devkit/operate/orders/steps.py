@@ -54,6 +54,15 @@ def read_steps(rows: Iterable[Row], began: float) -> list[Step]:
     return sorted(steps, key=lambda step: step.place)
 
 
+def outline(steps: list[Step]) -> list[Step]:
+    """As they are shown: each is followed by what ran inside it, though a parallel one began in between."""
+    first: dict[str, int] = {}  # a step that is still running has no row, but those inside it may
+    for number, step in enumerate(steps):
+        for key in (*step.row.within, step.row.key):
+            first.setdefault(key, number)
+    return sorted(steps, key=lambda step: [first[key] for key in (*step.row.within, step.row.key)])
+
+
 def _step(row: Row, idle_since: float) -> Step:
     started_at = row.saved_at if row.started_at is None else row.started_at
     match row.kind:
