@@ -5,7 +5,7 @@ include starter/Makefile
 BUILD := PYTHONPATH=devkit $(BUILD)
 
 # Most of these tests start a local stack or a process of their own, so `make test` leaves them out.
-COMMAND_TESTS := tests/check tests/demo tests/orders tests/try
+COMMAND_TESTS := tests/check tests/demo tests/orders tests/trial tests/try
 # Each worker takes a whole file, so that a module's fixtures start once.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 # Leaves out the repeats, which `make test-long` runs.
@@ -29,7 +29,7 @@ lint: setup ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-commands: setup ## Test the commands that check, demo, try, show and replay orders
+test-commands: setup ## Test the commands that check, demo, try, show, replay and compare orders
 	$(PYTEST) $(SHORT) $(COMMAND_TESTS)
 
 # Three workers for two cores, since many of these tests wait out a real time limit.

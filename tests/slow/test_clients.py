@@ -11,11 +11,15 @@ from tests.long import long_except
 from tests.tools import ROOT, installed
 
 OLDEST = {"aiohttp": "aiohttp==3.12.1", "httpx": "httpx==0.27.0", "urllib3": "urllib3==2.2.0"}
+TRIED = [("frameworks", "aiohttp"), ("mcp-1.30.0", "mcp"), ("mcp-2.0.0", "mcp")]
 
 
 def run_through(client, *folders):
     chosen = f"by_{client}" + " or by_requests" * (client == "urllib3")
-    files = "tests/saving", "tests/models/test_unlisted.py", "tests/models/test_signatures.py"
+    run(["tests/saving", "tests/models/test_unlisted.py", "tests/models/test_signatures.py"], chosen, folders)
+
+
+def run(files, chosen, folders):
     command = sys.executable, "-m", "pytest", "-q", "--tb=short", *files, "-k", chosen
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=600)
@@ -31,6 +35,11 @@ def overlay(pin, folder):
 
 def test_requests_are_saved_through_aiohttp():
     run_through("aiohttp", installed("frameworks/aiohttp").parent)
+
+
+@pytest.mark.parametrize(("packages", "chosen"), long_except(TRIED, TRIED[0]))
+def test_a_trial_sends_no_effect_through_other_packages(packages, chosen):
+    run(["tests/trial/test_effects.py"], chosen, [installed(f"{packages}/mcp").parent])
 
 
 @pytest.mark.parametrize("client", long_except(OLDEST, "aiohttp"))

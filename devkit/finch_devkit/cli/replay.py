@@ -66,10 +66,7 @@ def command(
     Saved steps, answers and calls are read from DIR, and are not paid for again. The step that failed
     runs again, in this process, so breakpoint() works. Exits with 0 only if the order completes.
     """
-    export, named = read_export(folder), (agent or default_agent_dir()).expanduser().resolve()
-    app = named if named.name == "app.py" else named / "app.py"
-    if not app.is_file():
-        raise Problem(f"There is no agent: {app} does not exist. Name its folder with --agent.")
+    export, app = read_export(folder), find_app(agent)
     values, secrets = read_secrets(app.parent), Secrets()
     secrets.add(values)
     environment = inherited(os.environ, real_aws=real_aws) | values
@@ -92,6 +89,14 @@ def command(
             pdb.post_mortem(error.__traceback__)
     if not screen.completed:
         raise click.exceptions.Exit(1)
+
+
+def find_app(agent: Path | None) -> Path:
+    named = (agent or default_agent_dir()).expanduser().resolve()
+    app = named if named.name == "app.py" else named / "app.py"
+    if not app.is_file():
+        raise Problem(f"There is no agent: {app} does not exist. Name its folder with --agent.")
+    return app
 
 
 def _load(app: Path, loaded: ExitStack) -> Agent:

@@ -10,9 +10,9 @@ import re
 import socket
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from inspect import getattr_static
 from pathlib import Path
 from pkgutil import resolve_name
@@ -86,21 +86,29 @@ def _listen() -> None:
 
 @cache
 def _seams() -> list[tuple[Any, str, Any]]:
-    """Whichever are installed are imported now, since a handler may import one as it runs."""
-    seams = []
-    for (home, name), what in SEAMS.items():
+    return list(wrapped_seams(SEAMS, lambda what, _: _notice(what)))
+
+
+def wrapped_seams(
+    seams: Mapping[tuple[str, str], str], notice: Callable[[str, str], None]
+) -> Iterator[tuple[Any, str, Any]]:
+    """Whichever are installed are imported now, since a handler may import one as it runs.
+
+    `notice` is told what is being opened, and by which package.
+    """
+    for (home, name), what in seams.items():
         with suppress(ImportError, AttributeError):
-            seams.append((owner := resolve_name(home), name, _noticing(getattr_static(owner, name), what)))
-    return seams
+            owner, told = resolve_name(home), partial(notice, what, re.split("[.:]", home)[0])
+            yield owner, name, _noticing(getattr_static(owner, name), told)
 
 
-def _noticing(connect: Any, what: str) -> Any:
+def _noticing(connect: Any, notice: Callable[[], None]) -> Any:
     if isinstance(connect, classmethod):
-        return classmethod(_noticing(connect.__func__, what))
+        return classmethod(_noticing(connect.__func__, notice))
 
     @wraps(connect)
     def noticed(*arguments: Any, **keywords: Any) -> Any:
-        _notice(what)
+        notice()
         return connect(*arguments, **keywords)
 
     return noticed

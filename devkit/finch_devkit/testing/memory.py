@@ -71,8 +71,9 @@ class Memory:
             if self.progress[-1:] != [report]:
                 self.progress.append(report)
 
-    def ask(self, asked: Asked) -> None:
+    def ask(self, asked: Asked) -> Row | None:
         """No question waits in place here."""
+        return None
 
     def allow(self, seconds: float) -> None:
         """Nothing is killed here."""

@@ -41,8 +41,9 @@ class Shop:
 
 
 class Rig:
-    def __init__(self, stack, finch, server, shop, collector):
+    def __init__(self, stack, finch, server, shop, collector, variables):
         self.stack, self.finch, self.server, self.shop, self.collector = stack, finch, server, shop, collector
+        self.variables = variables
 
     def order(self, source, model, offer="any"):
         if (app := self.stack.agent_dir / "app.py").read_text() != source:
@@ -104,4 +105,4 @@ def running(folder):
         variables["COLLECTOR_URL"] = (collector := stack.enter_context(shops.serving())).url
         variables["MCP_URL"] = stack.enter_context(remote_shop(variables))
         local = stack.enter_context(LocalStack(agent, environment=variables, root=ROOT))
-        yield Rig(local, stack.enter_context(Finch(local.ready)), server, shop, collector)
+        yield Rig(local, stack.enter_context(Finch(local.ready)), server, shop, collector, variables)

@@ -2,6 +2,10 @@
 
 import itertools
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +56,30 @@ def test_an_unchanged_agent_pays_for_each_thing_once(rig, name, way):
     assert plot.turns == [0, 1, 2, 3, 4] + [4] * (way == IN_A_CALL), rig.trouble(task)
     row.check(plot, rig.shop, rig.questions(task), state.text)
     assert killed == [1] * (way != UNDISTURBED)
+
+
+@pytest.mark.parametrize("name", long_except(ROWS, "mcp_openai_agents_stdio"))
+def test_an_unchanged_agent_is_tried_on_its_order_and_buys_nothing(rig, name, tmp_path):
+    row = ROWS[name]
+    task = rig.order(row.file.read_text(), plots.Plot(row.script, row.manner).model, row.offer)
+    asked = rig.next(task)
+    task.answer(plots.ANSWER)
+    text, heard = rig.next(task, asked.sequence).text, len(rig.shop.heard)
+    rig.server.model = (plot := plots.Plot(row.script, row.manner)).model
+    rig.stack.ready.write(ready := tmp_path / "ready.json")
+    flags = ["--since", "1h", "--limit", "1", "--ready-file", ready, "--agent", rig.stack.agent_dir, "--json"]
+    flags += ["--allow", "sh"] * (name == "deepagents_pwd")
+    done = subprocess.run(
+        [Path(sys.executable).with_name("finch-agent"), "trial", "--budget", "5", *flags],
+        cwd=tmp_path,
+        env=os.environ | rig.variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    after = json.loads(done.stdout)["orders"][0]["after"]
+    assert (after["status"], after["text"], plot.turns) == ("completed", text, [0, 1, 2, 3, 4]), after
+    assert [each.path for each in rig.shop.heard[heard:]] == []
 
 
 @pytest.mark.long

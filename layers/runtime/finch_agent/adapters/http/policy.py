@@ -79,7 +79,7 @@ def is_unsaved(watch: Watch, request: Request) -> bool:
 def fetches_credentials(request: Request) -> bool:
     names = {*request.fields, *(name for name, _ in request.query)}
     grant = (request.fields | dict(request.query)).get("grant_type")
-    if GRANT.fullmatch(str(grant)) or AWS_CREDENTIALS.match(" ".join(_aws_call(request))):
+    if GRANT.fullmatch(str(grant)) or AWS_CREDENTIALS.match(" ".join(aws_call(request))):
         return True
     return names_a_token(request) and ("oauth" in request.path or any(map(SIGN_IN_FIELD.fullmatch, names)))
 
@@ -109,7 +109,7 @@ def tidies_up(watch: Watch, request: Request) -> bool:
 def is_read(watch: Watch, request: Request) -> bool:
     if request.method != "POST":
         return request.method in ("GET", "HEAD", "OPTIONS", "QUERY", "PROPFIND")
-    address, (service, operation) = (request.host, request.port, request.path), _aws_call(request)
+    address, (service, operation) = (request.host, request.port, request.path), aws_call(request)
     if service and AWS_READ.match(operation):
         return True
     return any(each.covers(*address) for each in (*watch.options.reads, *SEARCHES)) or bool(
@@ -117,7 +117,7 @@ def is_read(watch: Watch, request: Request) -> bool:
     )
 
 
-def _aws_call(request: Request) -> tuple[str, str]:
+def aws_call(request: Request) -> tuple[str, str]:
     """Its service, if it is signed for AWS, and its operation as any of AWS's protocols names one."""
     signed = AWS_SERVICE.search(request.headers.get("authorization", ""))
     service, target = signed[1] if signed else "", request.headers.get("x-amz-target", "").rpartition(".")[2]

@@ -85,13 +85,15 @@ class Transport:
     http: Http | None = None
 
 
+def is_in_process(session: Any) -> bool:
+    is_direct = type(getattr(session, "_dispatcher", None)).__name__ == "DirectDispatcher"
+    return is_direct or _holder(session)[0] == "mcp.shared.memory"
+
+
 def find(watch: Watch, session: Any) -> Transport:
-    dispatcher = getattr(session, "_dispatcher", session)
-    if type(dispatcher).__name__ == "DirectDispatcher":
+    if is_in_process(session):
         return Transport(saved=False)
-    module, names = _holder(getattr(dispatcher, "_write_stream", object()))
-    if module == "mcp.shared.memory":
-        return Transport(saved=False)
+    module, names = _holder(session)
     if module == "mcp.client.stdio" and (server := names.get("server")):
         return Transport(tuple(_portable(watch, each) for each in (server.command, *server.args)))
     if "url" not in names:
@@ -130,8 +132,9 @@ def hook() -> None:
     transport.terminate_session = terminate_session
 
 
-def _holder(stream: Any) -> tuple[str, dict[str, Any]]:
-    """The module and the variables of the generator that made a stream."""
+def _holder(session: Any) -> tuple[str, dict[str, Any]]:
+    """The module and the variables of the generator that made its stream."""
+    stream = getattr(getattr(session, "_dispatcher", session), "_write_stream", object())
     while hasattr(stream, "__wrapped__"):  # by a tracing library
         stream = stream.__wrapped__
     for generator in list(getattr(asyncio.get_running_loop(), "_asyncgens", ())):

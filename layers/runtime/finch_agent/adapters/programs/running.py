@@ -28,7 +28,7 @@ class Program:
     def __init__(self, watch: Watch, process: Any) -> None:
         self.watch, self.run, self.process = watch, watch.run, process
         self.starter, self.step, self.thread = here(), here().step, threading.current_thread()
-        self.cleans_up, self.is_mcp_server = watch.run.cleaning, _is_for_mcp()
+        self.cleans_up, self.is_mcp_server = watch.run.cleaning, is_for_mcp()
         self.is_driven = False  # by a model
         self.is_killed = False
         self.on_kill: list[Callable[[], object]] = []
@@ -112,7 +112,7 @@ class Programs:
                 program.kill()
 
 
-def _is_for_mcp() -> bool:
+def is_for_mcp() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and not str(frame.f_globals.get("__name__")).startswith(MCP_CLIENTS):
         frame = frame.f_back

@@ -1,0 +1,199 @@
+"""`finch-agent trial`: try today's agent on past orders, and compare."""
+
+import math
+import tempfile
+import time
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.text import Text
+
+from finch_agent.protocol.documents import Document
+from finch_devkit.cli.agent_options import interrupt_on_termination
+from finch_devkit.cli.replay import find_app
+from finch_devkit.cli.tasks import END_OF_TIME, json_option, read_when, refuse_if_deployed
+from finch_devkit.operate.deployed import chosen_environment
+from finch_devkit.operate.entry import trim
+from finch_devkit.operate.options import deployment_options, read_deployment
+from finch_devkit.operate.orders.usage import dollars
+from finch_devkit.operate.terminal import as_json, columns, quoted
+from finch_devkit.problem import Problem
+from finch_devkit.project.listing import read_listing
+from finch_devkit.project.paths import default_ready_file
+from finch_devkit.stack.display import harmless
+from finch_devkit.testing.exports.folder import IGNORE
+from finch_devkit.trial.margins import SIDES
+from finch_devkit.trial.news import INTERRUPTED, How
+from finch_devkit.trial.orders import Source, exported, on_stack
+from finch_devkit.trial.page import claim_page, signed, write_page
+from finch_devkit.trial.running import Heard
+from finch_devkit.trial.scoring import read_score
+from finch_devkit.trial.trial import Trial
+
+
+def _read_budget(context: click.Context, option: click.Parameter, typed: str) -> float:
+    with suppress(ValueError):
+        if 0 < (usd := float(unicodedata.normalize("NFKC", trim(typed)).strip("$"))) < math.inf:
+            return usd
+    raise click.BadParameter("give US dollars above 0, with a point for cents, such as 2.50.")
+
+
+@click.command("trial")
+@click.argument("folders", metavar="[DIR]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option(
+    "--budget", required=True, callback=_read_budget, metavar="USD", help="Stop at this model cost."
+)
+@click.option(
+    "--since", callback=read_when, metavar="WHEN", help="Try a stack's orders from an age or a UTC time."
+)
+@click.option("--until", callback=read_when, metavar="WHEN", help="With --since.  [default: now]")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Try only so many: a stack's newest.")
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="NAME",
+    help="A tool, host or program that may act for real where the export has no result. Repeat for more.",
+)
+@click.option("--score", metavar="FILE:FUNCTION", help="Your own measure of a result, as a number.")
+@click.option(
+    "--to",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="The page to write.  [default: in .finch/trials/]",
+)
+@click.option(
+    "--agent",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder that holds app.py.  [default: the project's agent/]",
+)
+@click.option(
+    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
+)
+@json_option
+@deployment_options
+def command(
+    folders: tuple[Path, ...],
+    budget: float,
+    since: float | None,
+    until: float | None,
+    limit: int | None,
+    allow: tuple[str, ...],
+    score: str | None,
+    to: Path | None,
+    agent: Path | None,
+    real_aws: bool,
+    json_: bool,
+    **where: Any,
+) -> None:
+    """Run today's agent on past orders, and write a page with the old and new results side by side.
+
+    DIR is from `tasks export`, or holds several exports. Model calls are live, and paid for. A purchase or
+    any other effect gets its recorded result, or else stops that order.
+    """
+    app, allowed = find_app(agent), [name for each in allow if (name := trim(each))]
+    measure, listing = read_score(score) if score else None, read_listing(app.parent)
+    trial = Trial(
+        app, listing, _sources(folders, since, until, limit, where), budget, allowed, real_aws, measure
+    )
+    claim_page(page := _page(to))
+    interrupt_on_termination()
+    try:
+        with tempfile.TemporaryDirectory(prefix="finch-trial-", ignore_cleanup_errors=True) as scratch:
+            _run(trial, Path(scratch))
+            if not trial.orders:
+                raise Problem(harmless(f"No order was tried. {trial.stopped or trial.skipped[0]}"))
+            write_page(page, document := trial.document() | {"page": str(page)})
+    finally:
+        if not page.stat().st_size:
+            page.unlink()
+    for file in (file for order in trial.orders for side in SIDES for file in order[side]["files"]):
+        del file["path"]
+    click.echo(as_json(document) if json_ else _summary(document))
+    if trial.stopped == INTERRUPTED:
+        raise click.exceptions.Exit(130)
+
+
+def _sources(
+    folders: tuple[Path, ...], since: float | None, until: float | None, limit: int | None, where: Document
+) -> list[Source]:
+    if since is None:
+        if not folders or until is not None or any(where.values()) or chosen_environment():
+            raise Problem("Name exported orders, or pass --since (such as --since 7d) to try a stack's.")
+        return exported(folders)[:limit]
+    if folders:
+        raise Problem("Name exported orders or pass --since, not both.")
+    if since > (until := END_OF_TIME if until is None else until):
+        raise Problem("--since is later than --until.")
+    if not (sources := on_stack(stack := read_deployment(**where), since, until, limit)):
+        raise Problem(f"No task or generation on {stack} has begun and ended in that time.")
+    return sources
+
+
+def _page(to: Path | None) -> Path:
+    if to:
+        refuse_if_deployed(to := to.expanduser().resolve())
+        return to
+    (folder := default_ready_file().parent / "trials").mkdir(parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text(IGNORE)
+    name = time.strftime("%Y-%m-%d-%H%M%S", time.gmtime())
+    return folder / f"{name}-{1 + len(list(folder.glob(f'{name}-*')))}.html"
+
+
+def _run(trial: Trial, scratch: Path) -> None:
+    console, count = Console(stderr=True, highlight=False, soft_wrap=True), len(trial.sources)
+    console.print(
+        Text(f"Trying {count:,} order{'s' * (count != 1)}, with a budget of {dollars(trial.budget)}.")
+    )
+
+    def working(heard: Heard) -> None:
+        usage, place = heard.usage, f"Order {trial.passed + 1} of {count}"
+        status.update(
+            f"{place}: {usage.model_calls:,} model calls. {dollars(trial.spent + usage.usd)} spent in all."
+        )
+
+    def tried(order: Document) -> None:
+        before, after = (order[side] for side in SIDES)
+        change = f"{before['status']} → {after['status']}, {dollars(before['usd'])} → {dollars(after['usd'])}"
+        marks = dict.fromkeys(
+            f"{each['name']}: {each['how']}" for each in order["effects"] if each["how"] != How.SAME
+        )
+        code = after["error"] and after["error"]["code"]
+        notes = filter(None, [after["note"], code, after.get("score_error"), *marks])
+        lines = [
+            f"{trial.passed:>{len(str(count))}}/{count}  {order['task_id']}  {change}",
+            *map(quoted, notes),
+        ]
+        console.print(Text(harmless("\n".join(lines))))
+
+    with console.status("Starting") as status:
+        trial.run(scratch, working, tried)
+
+
+def _summary(trial: Document) -> str:
+    def row(offer: Document) -> list[str]:
+        before, after, change = offer["before"], offer["after"], offer["margin_change_usd"]
+        scores = "-" if after["score"] is None else f"{before['score']:.3g} → {after['score']:.3g}"
+        return [
+            offer["name"],
+            f"{offer['compared']} of {offer['orders']}",
+            f"{before['completed']} → {after['completed']}",
+            f"{dollars(before['usd'])} → {dollars(after['usd'])}",
+            "-" if change is None else signed(change),
+            *[scores] * trial["scored"],
+        ]
+
+    head = ["OFFER", "COMPARED", "COMPLETED", "COST", "CHANGE IN MARGIN", *["SCORE"] * trial["scored"]]
+    left = f" Orders not tried: {trial['not_tried']:,}." if trial["not_tried"] else ""
+    lines = [
+        f"\n{columns([head, *map(row, trial['offers'])])}\n",
+        *trial["skipped"],
+        *([trial["stopped"] + left] if trial["stopped"] else []),
+        f"Spent {dollars(trial['spent_usd'])} of {dollars(trial['budget_usd'])}. Wrote {trial['page']}",
+        "It holds buyers' data: share it with care, and delete it when you are done.",
+    ]
+    return harmless("\n".join(lines))

@@ -1,0 +1,1 @@
+"""`finch-agent trial`: today's agent on past orders, with live model calls and no other effect."""

@@ -1,0 +1,56 @@
+"""What the seller has allowed, and the stop for whatever else would leave the process."""
+
+import json
+import shlex
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from finch_agent.adapters.options import Address, read_addresses
+from finch_agent.durable.branches import here
+from finch_agent.durable.outcomes import Pause, crashed
+from finch_agent.durable.row import Kind
+from finch_agent.durable.run import Run
+from finch_agent.errors import Misuse
+from finch_devkit.trial.news import NEWS, How, News, Setup
+
+
+class Guard:
+    def __init__(self, setup: Setup) -> None:
+        self._names, self._addresses = set(setup.allowed), list[Address]()
+        for name in self._names:
+            with suppress(Misuse):  # a step's name may be any text
+                self._addresses += read_addresses([name], "--allow")
+        self._file, self._lock = Path(setup.folder, NEWS).open("ab", buffering=0), threading.RLock()  # noqa: SIM115
+        self.is_importing, self.has_stopped = True, False
+
+    def tell(self, news: News, **fields: Any) -> None:
+        with self._lock:
+            self._file.write(json.dumps({"news": news, **fields}).encode() + b"\n")
+
+    def allows(self, *names: str) -> bool:
+        """One of these, or a step or tool that the caller is inside."""
+        inside = (each.row.name for each in here().tries() if each.row.kind in (Kind.STEP, Kind.TOOL))
+        return not self.has_stopped and not self._names.isdisjoint([*names, *inside])
+
+    def allows_host(self, host: str, port: int | None = None, path: str = "") -> bool:
+        is_named = any(each.covers(host, port, path) for each in self._addresses)
+        return self.allows() or (is_named and not self.has_stopped)
+
+    def let_through(self, is_allowed: bool, name: str, what: str, flag: str, arguments: str = "") -> None:
+        """Returns only if the effect may be made for real. `flag` is the value of --allow for it."""
+        if not is_allowed:
+            who = "The agent's import" if self.is_importing else "The agent"
+            step = here().step
+            place = f" in {step.row.name!r}" if step and step.row.kind in (Kind.STEP, Kind.TOOL) else ""
+            self.stop(f"{who} would {what}{place}. To let it, for real, pass --allow {shlex.quote(flag)}.")
+        self.tell(News.EFFECT, name=name, how=How.LIVE, arguments=arguments, key=None)
+
+    def stop(self, why: str) -> NoReturn:
+        """It holds even if the agent swallows the exception. Calls under way finish, and are counted."""
+        self.has_stopped = True
+        self.tell(News.STOPPED, why=why, ends_trial=self.is_importing)
+        if Run.active:
+            Run.active.halt(crashed(why))
+        raise Pause(crashed(why))
