@@ -27,6 +27,7 @@ ERROR = "error"  # the encoding of a saved exception
 NARRATED = (Kind.STEP, Kind.TOOL, Kind.HTTP, Kind.MCP)
 RESUMED = (*NARRATED, Kind.MODEL, Kind.SLEEP, Kind.QUESTION)  # Canceled can be raised at these
 ENDED = ("state", "started_at", "seconds", "tries", "error")
+ENOUGH_ERRORS = 500  # characters. Only the start of them is stored
 
 
 class Driver:
@@ -109,8 +110,9 @@ class Driver:
         is_news = not (call.every and self._stored and move is Move.WAIT and has_same_files)
         self.row, self._result, self.is_over = row, result, move is not Move.WAIT and not row.until
         run.busy |= self.is_over and isinstance(result.error, Busy)
-        if is_news and call.saved and call.kind in NARRATED:
-            inform(Event.STEP_ENDED, step=row.key, **{name: getattr(row, name) for name in ENDED})
+        if is_news and call.kind in NARRATED and (call.saved or (call.kind is Kind.TOOL and row.error)):
+            ended = {name: getattr(row, name) for name in ENDED}
+            inform(Event.STEP_ENDED, step=row.key, label=row.name, **ended)
         if is_news and (call.saved or row.usage):
             self._write(row)
         self.land()
@@ -137,6 +139,8 @@ class Driver:
         run.attached.update({file.name: file for file in row.files if row.state is not State.WAITING})
         if row.finished and call.saved:
             run.count_as_saved(self._began)
+            if not (self.attempt or row.within) and call.kind in (*NARRATED, Kind.MODEL):
+                run.spared.add(row.key)
         error = result.error if result else None
         if row.encoding == ERROR and (error is None or (call.raises_copy and not isinstance(error, Fail))):
             from finch_agent.durable.codecs import raised
@@ -226,8 +230,11 @@ class Driver:
 
     def _begin(self) -> None:
         run, call, row, now = self._run, self.call, self.row, self._run.host.now()
+        if row.error and len(row.earlier_errors) < ENOUGH_ERRORS:
+            failure = f"Try {row.tries}: {row.error}" if row.tries else row.error
+            row = row._replace(earlier_errors=f"{row.earlier_errors}\n{failure}".lstrip())
         tries = None if call.is_wait or call.passive else (row.tries or 0) + 1
-        row = row._replace(started_at=row.started_at or now, tries=tries, artifact=call.artifact)
+        row = row._replace(started_at=row.started_at or now, tries=tries, artifact=call.artifact, error="")
         if call.effect:
             row = row._replace(effect=True, repeatable=call.repeatable, tool=call.tool, content=call.content)
         if call.saved and run.durable and not self._stored:
@@ -264,7 +271,7 @@ class Driver:
     def _start_effect(self) -> None:
         run, branch = self._run, self._branch
         effects.refuse_if_in_doubt(run, self.call, self.row.key)
-        self._write(self.row._replace(state=State.STARTED, error=""))
+        self._write(self.row._replace(state=State.STARTED))
         try:
             run.refuse_if_ended()  # that write was a look at the task
         except Canceled:

@@ -108,6 +108,7 @@ class Row(NamedTuple):
     seconds: float | None = None
     run: int | None = None
     error: str = ""
+    earlier_errors: str = ""  # a line for each try that failed before the latest
     arguments: str = ""
     timed_out: bool | None = None  # of a question
     files: tuple[Attached, ...] = ()  # what it attached

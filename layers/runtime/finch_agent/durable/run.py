@@ -31,6 +31,7 @@ class Run(Stopping):
         self.errors: list[tuple[BaseException, str]] = []  # that calls have raised, with their keys
         self.heard: set[str] = set()  # the keys of the rows that are replayed, so that no result is lost
         self.failed: set[str] = set()  # and of the calls that have had a try fail
+        self.spared: set[str] = set()  # and of the handler's own calls that a row answered, with no new try
         self.sharing: set[str] = set()  # the names of calls that have changed branch
         self.lines: dict[tuple[object, ...], Any] = {}  # by steps and loop: see finishes.py
         self.unawaited: dict[int, tuple[str, Coroutine[Any, Any, Any]]] = {}  # async calls, with their names

@@ -9,7 +9,7 @@ from finch_agent.adapters.filenames import listed
 from finch_agent.alarm import ran_out
 from finch_agent.durable.folder import own_folder
 from finch_agent.durable.handlers import call
-from finch_agent.durable.notices import warn
+from finch_agent.durable.notices import inform, warn
 from finch_agent.durable.outcomes import (
     Asked,
     Completed,
@@ -25,6 +25,7 @@ from finch_agent.durable.outcomes import (
 from finch_agent.durable.ports import Host
 from finch_agent.durable.run import Run
 from finch_agent.errors import Busy, Canceled, Fail, Misuse
+from finch_agent.events import Event
 from finch_agent.protocol.artifacts import Artifact
 from finch_agent.protocol.conversation import Conversation
 from finch_agent.protocol.dispatch import Dispatch
@@ -123,6 +124,8 @@ def _conclude(
             outcome = _attempt(run, partial(_unanswered, context, dispatch, outcome.questions))
         return outcome
     finally:
+        if run.spared:
+            inform(Event.REPLAYED, calls=len(run.spared))
         for _, coroutine in run.unawaited.values():
             coroutine.close()  # a pause came first, so Python has nothing to warn of
         run.close()

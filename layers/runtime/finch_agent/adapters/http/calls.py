@@ -185,6 +185,7 @@ class Exchange(Codec):
             if row.effect and not (row.encoding == records.CREDENTIAL and policy.signs_in(request)):
                 self._refuse(row)
             self._run.refuse_if_stopping()
+            self._run.spared.discard(row.key)  # it is sent again
             return None
         record = records.load(data, request.keys)
         return Incoming(record, error=self._load_error(record.error))

@@ -200,6 +200,7 @@ class Memory:
                 f"cannot be sent {request.tool!r} again, since its credential was not stored. {OUTSIDE}"
             )
         self._run.refuse_if_stopping()
+        self._run.spared.discard(row.key)
         questions, self._is_unsure = Questions(self._run, row.key), True
         sending = Sending(self._line, request.method, *request.typed(self._line.client))
         try:

@@ -95,5 +95,6 @@ def log_call(row: Row) -> None:
     usage, state = row.usage or Usage(), CUT_OFF if row.error == CUT_OFF else row.state
     fields = {name: getattr(usage, name) for name in ("api", "model", "usd", "estimated")}
     fields |= {name: getattr(row, name) for name in ("error", "tries", "started_at", "seconds", "within")}
+    fields |= {"earlier_errors": row.earlier_errors} if row.earlier_errors else {}
     fields |= {unit: (usage.tokens or {}).get(unit, 0) for unit in prices.TOTALS}
     inform(Event.MODEL_CALLED, state=state, call=row.key, **fields)

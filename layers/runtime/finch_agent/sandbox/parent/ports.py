@@ -89,8 +89,9 @@ class Ports:
     def save(self, row: Row, fenced: bool, progress: bool) -> Row | str | None:
         if isinstance(value := row.value, bytes):
             value = self._outlast(partial(self._payloads.store, value))
-        error, arguments = (text and redact(text)[:MAX_SHOWN_LENGTH] for text in (row.error, row.arguments))
-        row = row._replace(value=value, error=error, arguments=arguments)
+        shown = row.error, row.earlier_errors, row.arguments
+        error, earlier, arguments = (text and redact(text)[:MAX_SHOWN_LENGTH] for text in shown)
+        row = row._replace(value=value, error=error, earlier_errors=earlier, arguments=arguments)
         winner = self._outlast(partial(self._write, row, fenced, progress))
         return winner or (value if isinstance(value, str) else None)
 

@@ -149,10 +149,10 @@ class Worker:
             case Ended(error) if error:
                 logger.error(Event.CLEAN_UP_FAILED, cause=describe(error))
             case TimedOut(error):
-                logger.error("the run was stopped at its time limit", cause=describe(error))
+                logger.error(Event.RUN_TIMED_OUT, cause=describe(error))
             case Killed(cause):
                 log = logger.warning if self._task.ended_at else logger.error
-                log("the run was cut short", cause=describe(cause))
+                log(Event.RUN_KILLED, cause=describe(cause))
             case Completed() | Failed():
                 return ending(outcome, self._now())
         return None
