@@ -8,10 +8,11 @@ import pytest
 
 from finch_agent.durable.handlers import call
 from finch_agent.redaction import Secrets
-from finch_devkit.console import markdown, site
-from finch_devkit.console.feed import KEPT_ROWS, Feed
+from finch_devkit.console import markdown
+from finch_devkit.console.feed import KEPT_ERRORS, KEPT_ROWS, Feed
 from finch_devkit.console.files import LARGEST_UPLOAD, File, Files
 from finch_devkit.console.guard import Refusal
+from finch_devkit.console.replies import STATIC
 from finch_devkit.console.timeline import LONGEST_TEXT, Timeline
 from finch_devkit.stack import Record
 from finch_devkit.stack.display import details
@@ -27,6 +28,14 @@ def test_a_flood_of_logs_drops_old_rows_and_no_result():
     for n in range(KEPT_ROWS + 5):
         feed.put("row", text=n)
     assert [item["text"] for item in everything(feed)] == ["result", *range(5, KEPT_ROWS + 5)]
+
+
+def test_a_flood_drops_no_error_until_there_are_too_many_of_those():
+    feed = Feed()
+    for n in range(KEPT_ERRORS + 1 + 2 * KEPT_ROWS):
+        feed.put("row", text=n, severity="error" * (n <= KEPT_ERRORS))
+    kept = [item["text"] for item in everything(feed)]
+    assert kept[:KEPT_ERRORS] == list(range(1, KEPT_ERRORS + 1)) and len(kept) == KEPT_ERRORS + KEPT_ROWS
 
 
 def test_a_long_line_is_cut_without_leaving_half_a_secret():
@@ -64,9 +73,9 @@ def test_no_result_is_served_so_that_it_could_run(tmp_path, media_type, served):
 
 
 def test_every_file_that_the_page_names_is_its_own():
-    sources = "\n".join(path.read_text("utf-8") for path in site.STATIC.values())
+    sources = "\n".join(path.read_text("utf-8") for path in STATIC.values())
     named = re.findall(r'(?:from |src=|href=)"(?:\./|static/)?([^"#]+)"', sources)
-    assert {*named, "index.html"} == set(site.STATIC)
+    assert {*named, "index.html", "watch.html"} == set(STATIC)
 
 
 def test_a_traceback_keeps_the_frames_of_a_project_that_has_the_runtimes_name():

@@ -1,29 +1,98 @@
+"""What is made of an order's rows and log lines, for the cases that a local stack does not produce."""
+
 from types import SimpleNamespace
 
+import pytest
+
 from finch_agent.durable.row import Kind, Row, State
-from finch_devkit.console.runs import Runs
+from finch_agent.events import Event
+from finch_agent.service.tasks.schedule import CRASHED
+from finch_devkit.console.logged import WORKER_DIED, Logged, Run
+from finch_devkit.console.runs import resumes
+from finch_devkit.console.work import merged, nested
 from finch_devkit.operate.orders.steps import read_steps
 
 
-def step(name, started_at, seconds, run=None):
+def step(name, started_at, seconds=1, state=State.DONE, **more):
     times = {"started_at": started_at, "seconds": seconds, "saved_at": started_at + seconds}
-    return Row(f"step:{name}", Kind.STEP, name, State.DONE, run=run, **times)
+    return Row(f"step:{name}", Kind.STEP, name, state, **times, **more)
 
 
-def test_a_run_that_died_unheard_is_placed_by_the_rows_that_it_wrote():
-    rows = [step("a", 1, 1, run=1), step("b", 3, 1, run=1), step("c", 9, 1, run=2)]
-    resumes = Runs().resumes(SimpleNamespace(created_at=0, fence=2, status="completed"), read_steps(rows, 0))
-    assert [tuple(each.values()) for each in resumes] == [(2, 2, 2, "after a run was cut short", 2)]
+def task(**fields):
+    usual = {"created_at": 0, "status": "working", "run_id": "r", "ended_at": None, "cause": None}
+    return SimpleNamespace(**usual | fields)
+
+
+def logged(at, request, event, **fields):
+    return at, {"message": event.value, "request_id": request, **fields}
+
+
+def started(at, request, name, tries=1, within=()):
+    fields = {"step": f"step:{name}", "kind": "step", "label": name, "tries": tries, "within": within}
+    return logged(at, request, Event.STEP_STARTED, **fields)
+
+
+def drawn(rows, lines, **fields):
+    steps = nested(merged(read_steps(rows, 0), Logged(lines).steps(own := task(**fields))), bool(own.run_id))
+    return [(len(each.row.within), each.row.name, each.state, each.row.error) for each in steps]
+
+
+def test_a_run_that_the_log_does_not_tell_of_is_placed_by_its_rows_and_nothing_is_claimed_of_it():
+    rows = [step("a", 1, run=1), step("b", 3, run=1), step("c", 9, run=2)]
+    items = resumes(task(fence=2), read_steps(rows, 0), {})
+    assert [tuple(each.values()) for each in items] == [(2, 2, 2, "", 0)]
 
 
 def test_each_new_run_says_why_and_runs_that_did_nothing_share_a_line():
-    rows = [step("long", 0, 200), step("job", 210, 90), step("last", 400, 1)]
-    runs = Runs()
-    for number, at in enumerate((201, 211, 240, 270), 1):  # the worker of the fifth died
-        runs.ended(number, "paused", at)
-    resumes = runs.resumes(SimpleNamespace(created_at=0, fence=6, status="completed"), read_steps(rows, 0))
-    assert [tuple(each.values()) for each in resumes] == [
+    rows = [step("long", 0, 200), step("job", 210, 90), step("last", 400)]
+    ended = {number: Run(at, "paused", replayed=1) for number, at in enumerate((201, 211, 240, 270), 1)}
+    items = resumes(task(fence=6), read_steps(rows, 0), ended | {5: Run(301, "killed")})
+    assert [tuple(each.values()) for each in items] == [
         (2, 2, 1, "handed over to a fresh worker", 1),
         (3, 5, 2, "after the wait", 1),
-        (6, 6, 2, "after a run was cut short", 1),
+        (6, 6, 2, "after a run was cut short", 0),
     ]
+
+
+@pytest.mark.parametrize(("run_id", "state"), [("r", "running"), (None, "unsaved")])
+def test_a_call_whose_step_has_no_row_or_line_is_not_drawn_under_another(run_id, state):
+    rows = [step("other", 1), step("inner", 2, within=("step:outer", "tool:app.look:d1#1"))]
+    assert [each[:3] for each in drawn(rows, [], run_id=run_id)] == [
+        (0, "other", "done"),
+        (0, "outer", state),
+        (1, "look", state),
+        (2, "inner", "done"),
+    ]
+
+
+def test_a_step_whose_name_the_log_has_cut_still_holds_its_calls():
+    rows = [step("inner", 2, within=("step:get https://a.example/b",))]
+    lines = [started(1, "w", "get https://a.example/...")]
+    assert [each[:2] for each in drawn(rows, lines)] == [(0, "get https://a.example/..."), (1, "inner")]
+
+
+def test_a_row_stands_while_the_line_about_its_end_is_late_but_not_once_a_later_try_begins():
+    rows, first = [step("a", 1, state=State.WAITING, tries=1, error="E")], started(1, "w", "a")
+    assert drawn(rows, [first]) == [(0, "a", "waiting", "E")]
+    assert drawn(rows, [started(3, "w", "a", tries=2), first]) == [(0, "a", "running", "")]
+
+
+def test_a_step_whose_whole_worker_died_is_the_failure():
+    lines, failed = [started(1, "w", "a")], [(0, "a", "failed", WORKER_DIED)]
+    assert drawn([], lines) == [(0, "a", "running", "")]
+    assert drawn([], lines, run_id=None, cause=f"{CRASHED} Why.") == failed
+    # A once=True step is not made again, so the next run fails the order without it.
+    lines.append(logged(5, "next", Event.RUN_ENDED, run=2, outcome="failed"))
+    assert drawn([step("a", 1, state=State.STARTED, tries=1)], lines, run_id=None) == failed
+
+
+@pytest.mark.parametrize(("ended_at", "state"), [(None, "failed"), (9, "failed"), (4, "interrupted")])
+def test_a_step_that_is_stopped_after_a_cancel_has_not_failed(ended_at, state):
+    stop = [logged(5, "w", Event.RUN_TIMED_OUT), logged(5, "w", Event.RUN_ENDED, run=1, outcome="timedout")]
+    status = "canceled" if ended_at else "working"
+    assert drawn([], [started(1, "w", "a"), *stop], status=status, ended_at=ended_at)[0][2] == state
+
+
+def test_a_line_that_only_looks_like_ours_is_passed_over():
+    lines = [logged(1, "w", event, step=[], cause=7, within=3, kind="x") for event in Event]
+    assert drawn([step("a", 1)], lines) == [(0, "a", "done", "")]

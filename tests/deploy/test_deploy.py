@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -17,9 +18,12 @@ from finch_devkit.operate import read_stack
 from finch_devkit.operate.deployed import named
 from finch_devkit.project import samconfig
 from finch_devkit.simulator import Attachment, Finch, Refused
+from tests.console.watching import Follower, console, over_http
 from tests.deploy.ministack import ToMiniStack, adapt, replace
 from tests.deploy.projects import attempt, make_project, run
+from tests.deploy.watcher import manuals_policy, noting, signed_in
 from tests.long import long_except
+from tests.stack.stand_in import eventually
 from tests.tools import tool
 
 CLI = Path(sys.executable).with_name("finch-agent")
@@ -150,6 +154,36 @@ def test_the_operator_finds_a_task_and_the_listing(finch, project):
     listing = report(project, "listing")
     assert listing["runtime"]["invocation_url"] == finch.ready.invocation_url
     assert finch.direct.call(listing["direct"]["test_input"])["text"]
+
+
+def test_console_follows_a_task_to_its_ending_with_only_the_manuals_permissions(
+    finch, aws, project, tmp_path
+):
+    policy, calls = manuals_policy(aws, stack := read_stack("first")), tmp_path / "calls"
+    keys = signed_in(aws, "watcher", policy)
+    with console(program=noting(calls), cwd=project, env=os.environ | keys) as url:
+        get = over_http(url)
+        task = finch.task("Keep this, and Good evening.", Attachment(b"minutes\n", "text/plain"))
+        assert get("orders")["orders"][0]["id"] == task.id
+        order = Follower(get, task.id)
+        assert order.look().told["status"] in ("queued", "working", "input_required")
+        eventually(lambda: order.look().lines == [("repeat", "done"), ("name", "open")], PATIENCE)
+        assert task.id in [each["id"] for each in get("orders", {"state": "input_required"})["orders"]]
+        task.wait_for_callback("input_required", timeout=PATIENCE)
+        task.answer("minutes.txt")
+        eventually(lambda: order.look().told["status"] == "completed", PATIENCE)
+        assert order.lines[1:] == [("name", "answered"), ("PUT 127.0.0.1", "done"), ("copy.txt", "done")]
+        assert order.spans[0]["gist"].startswith('"minutes')  # which is in S3
+        assert order.told["Input"].startswith("Keep this, and [secret].")
+        assert (order.told["Reply"], order.reply["warnings"]) == ("Archived as minutes.txt.", [])
+
+    listed = {action for each in policy["Statement"] for action in each["Action"]}
+    assert set(calls.read_text().split()) == listed
+    assert all(re.match(r"\w+:(Describe|Get|BatchGet|Query|Filter)", action) for action in listed)
+    names = {"aws_access_key_id", "aws_secret_access_key", "aws_session_token"}
+    table = aws.client("dynamodb", **{name: keys[name.upper()] for name in names})
+    with pytest.raises(table.exceptions.ClientError, match="AccessDenied"):  # so the policy was enforced
+        table.delete_item(TableName=stack.outputs["TableName"], Key={"pk": {"S": "a"}, "sk": {"S": "b"}})
 
 
 def test_generation_sleeps_and_fills_each_slot(finch):

@@ -8,16 +8,20 @@ from typing import Any
 
 Item = dict[str, Any]
 KEPT_ROWS = 1000
+KEPT_ERRORS = 200  # besides those
 
 
 class Feed:
-    """Only the timeline's rows are ever dropped, so that a flood of logs cannot push a result out."""
+    """Only the timeline's rows are ever dropped, so that a flood of logs cannot push a result out.
+
+    Nor can it push out an error, which is a row that has a `severity`.
+    """
 
     def __init__(self) -> None:
         self._session = uuid.uuid4().hex
         self._version = 0
         self._items: dict[str, Item] = {}
-        self._rows: deque[str] = deque()
+        self._rows, self._old_errors = deque[str](), deque[str]()
         self._dropped = 0
         self._changed = threading.Condition()
 
@@ -29,8 +33,7 @@ class Feed:
             if kind == "row" and id not in self._items:
                 self._rows.append(id)
                 if len(self._rows) > KEPT_ROWS:
-                    del self._items[self._rows.popleft()]
-                    self._dropped += 1
+                    self._retire(self._rows.popleft())
             item = self._items.get(id, {"id": id, "kind": kind, "time": time.time()})
             self._items[id] = item | fields | {"version": self._version}
             self._changed.notify_all()
@@ -48,3 +51,12 @@ class Feed:
                 "items": items,
                 "dropped": self._dropped,
             }
+
+    def _retire(self, id: str) -> None:
+        if self._items[id].get("severity"):
+            self._old_errors.append(id)
+            if len(self._old_errors) <= KEPT_ERRORS:
+                return
+            id = self._old_errors.popleft()
+        del self._items[id]
+        self._dropped += 1

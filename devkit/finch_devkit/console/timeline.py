@@ -22,7 +22,10 @@ GROUP = "  + Exception Group Traceback (most recent call last):"
 FIRST_LINES = ("Traceback (most recent call last):", GROUP)
 # What follows a traceback's last line if another is chained to it.
 CHAINED = re.compile(r"|During handling of the above exception.*|The above exception was the direct cause.*")
-GISTS = ("outcome", "step", "model")
+GISTS = ("outcome", "label", "step", "model")
+CALLS = (Event.STEP_ENDED, Event.MODEL_CALLED)  # are logged as INFO, since the agent may catch their errors
+ERRORS = ("error", "earlier_errors")
+BAD_ENDS = ("failed", "expired", "task.failed", "task.expired")
 OPERATIONS = {"invoke": "dispatch", "messages": "answer", None: "no route"}
 
 
@@ -74,22 +77,20 @@ class Timeline:
         level = str(entry["level"]).lower()
         if level in ("warning", "error") and _says_why(entry):
             self._remember(str(entry.get("invocation_id", record.function)), fields["cause"])
-        self._feed.put(
-            "row",
+        self._put(
             group="log",
             label=record.function,
             time=record.time.timestamp(),
             text=self._shown(str(entry["message"])),
-            gist=next(filter(None, map(fields.get, GISTS)), last_error(fields.get("cause", ""))),
+            gist=_log_gist(fields),
+            call_failed=Event.of(entry) in CALLS and any(map(entry.get, ERRORS)),
             level=level,
             fields=fields,
             ids=[*(str(entry[name]) for name in ("invocation_id", "task_id") if name in entry), *record.ids],
         )
 
     def note(self, text: str, level: str) -> None:
-        self._feed.put(
-            "row", group="log", label="dev", text=self._shown(text), level=level, fields={}, ids=[]
-        )
+        self._put(group="log", label="dev", text=self._shown(text), level=level, fields={}, ids=[])
 
     def take_cause(self, subject: str) -> str:
         """Why an invocation, or else a function, last failed. The buyer is never told this."""
@@ -106,9 +107,12 @@ class Timeline:
         else:
             level = "error" if line in FIRST_LINES else "print"
             shown = {"label": record.function, "time": record.time.timestamp(), "text": line, "level": level}
-            row = self._feed.put("row", group="log", gist="", fields={}, ids=list(record.ids), **shown)
+            row = self._put(group="log", gist="", fields={}, ids=list(record.ids), **shown)
         if row["level"] == "error":
             self._tracebacks[printer] = row
+
+    def _put(self, **row: Any) -> Item:
+        return self._feed.put("row", severity=_severity(row), **row)
 
     def _remember(self, subject: str, cause: str) -> None:
         self._causes[subject] = cause
@@ -121,8 +125,7 @@ class Timeline:
         sides = [(title, headers, body[:LONGEST_BODY]) for title, headers, body in sides]
         documents = [_document(body) for _, _, body in sides]
         shown = [self._side(*side) for side in sides]
-        self._feed.put(
-            "row",
+        self._put(
             text=self._shown(text),
             sides=shown,
             signed=all(re.search(r"(?im)^x-(platform|agent)-signature:", side["headers"]) for side in shown),
@@ -156,6 +159,21 @@ def pretty(value: object, enough: float = math.inf) -> str:
         if text.tell() > enough:
             break
     return text.getvalue()
+
+
+def _severity(row: Item) -> str:
+    """The Errors filter shows the rows that have one."""
+    level, status = row.get("level"), row.get("status") or 0
+    if level in ("error", "critical") or status >= 500 or row.get("problem"):
+        return "error"
+    ended_badly = level != "print" and (row.get("gist") in BAD_ENDS or row["text"] in BAD_ENDS[2:])
+    return "warning" if level == "warning" or status >= 400 or row.get("call_failed") or ended_badly else ""
+
+
+def _log_gist(fields: dict[str, str]) -> str:
+    subject = next(filter(None, map(fields.get, GISTS)), last_error(fields.get("cause", "")))
+    error = next(filter(None, map(fields.get, ERRORS)), "").partition("\n")[0][:200]
+    return ": ".join(filter(None, [subject, error]))
 
 
 def _says_why(entry: Item) -> bool:

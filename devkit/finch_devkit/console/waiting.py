@@ -10,31 +10,49 @@ from finch_agent.durable.row import Kind, State
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.service.tasks import schedule
 from finch_agent.storage.task_record import TaskRecord
+from finch_devkit.console.inspector import HEARD
+from finch_devkit.console.logged import Logged
+from finch_devkit.console.work import merged, nested
 from finch_devkit.operate.deployment import Deployment
 from finch_devkit.operate.orders.order import Order
+from finch_devkit.operate.orders.steps import Step
 from finch_devkit.operate.records import Records
 from finch_devkit.operate.trouble import explained
 from finch_devkit.problem import Problem
 
 LOOK_SECONDS = 0.5
+MOST_NAMED = 4
+NOUNS = {Kind.HTTP: "request", Kind.MCP: "MCP call", Kind.MODEL: "call to"}
 
 
 def held_up_by(stack: Deployment, task_id: str) -> str:
-    """Finch is told only that the task expired, so this reads its record."""
+    """Finch is told only that the task expired, so this reads its record and its log."""
     records = Records(stack, Clock())
     order = Order(records, records.find(task_id))
-    for row in (step.row for step in reversed(order.steps)):
-        name = stack.redact(row.name)
-        if row.kind is Kind.SLEEP and (left := row.until - order.task.deadline) >= 0:
-            return f"It was in the sleep {name!r}, which had {left:,.0f} s to go."
-        if row.state is State.WAITING:
-            return f"It was waiting for {name!r}."
-        if row.state is State.STARTED:
-            return f"It was in the step {name!r}."
-    if not order.task.fence:
-        return "It had not begun."
-    after = f", after {stack.redact(order.steps[-1].row.name)!r}" if order.steps else ""
-    return f"Its handler was still at work{after}."
+    task, lines = order.task, list(HEARD.get(order.record.invocation_id, ()))
+    steps = nested(merged(order.steps, Logged(lines).steps(task)), bool(task.run_id))
+    told = [stack.redact(words) for step in steps if (words := _at(step, task.deadline))]
+    if more := told[MOST_NAMED:]:
+        told[MOST_NAMED:] = [f"in {len(more):,} more"]
+    if told:
+        return f"It was {', and '.join(told)}."
+    return (
+        "Its handler was in its own code or a model call, and in no step."
+        if task.fence
+        else "It had not begun."
+    )
+
+
+def _at(step: Step, deadline: float) -> str:
+    """What it was doing at the deadline, if anything. It may have ended since."""
+    row = step.row
+    if row.kind is Kind.SLEEP:
+        left = row.until - deadline
+        return f"in the sleep {row.name!r}, which had {left:,.0f} s to go" * (left >= 0)
+    if step.state == "waiting":
+        return f"waiting for {row.name!r}"
+    is_open = step.state in ("running", "started") or (step.ended_at or 0) >= deadline
+    return f"in the {NOUNS.get(row.kind, row.kind)} {row.name!r}" * (is_open and step.started_at <= deadline)
 
 
 def pause_old_runs(stack: Deployment) -> None:

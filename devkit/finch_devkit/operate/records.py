@@ -21,6 +21,10 @@ from finch_devkit.problem import Problem
 BATCH = 100
 
 
+class NoSuchOrder(Problem):
+    pass
+
+
 class Records:
     def __init__(self, stack: Deployment, clock: Clock) -> None:
         clients, self._stack = cast(Clients, stack), stack
@@ -38,7 +42,7 @@ class Records:
                 claim = self.invocations.get(pointer.invocation_id if pointer else each)
                 if found := self.tasks.get(claim.task_id if claim and claim.task_id else each) or claim:
                     return found
-        raise Problem(
+        raise NoSuchOrder(
             f"No task, invocation or dispatch on {self._stack} has that ID. A refused request leaves no "
             f"record, and others are kept {self._stack.parameters['RetentionDays']} days past their deadline."
         )
@@ -46,14 +50,21 @@ class Records:
     def newest(self, statuses: Iterable[Status], since: float, until: float) -> Iterator[TaskRecord]:
         """The tasks created between two times, newest first."""
         wanted, seen = set(statuses), set[str]()
-        indexed = [self._indexed(status, since, until) for status in wanted]
-        merged = heapq.merge(*indexed, key=lambda item: -float(item["created_at"]["N"]))
-        while batch := list(itertools.islice(merged, BATCH)):
-            # The index lags, so a task can be under two statuses, or under one that it has left.
-            fresh = {item["pk"]["S"] for item in batch} - seen
+        indexed = self.indexed(wanted, since, until)
+        while batch := list(itertools.islice(indexed, BATCH)):
+            fresh = {pk for pk, _ in batch} - seen
             seen |= fresh
-            tasks = [task for task in self._fetch(fresh) if task.status in wanted]
+            tasks = [task for task in self.fetch(fresh) if task.status in wanted]
             yield from sorted(tasks, key=lambda task: -task.created_at)
+
+    def indexed(self, statuses: Iterable[Status], since: float, until: float) -> Iterator[tuple[str, str]]:
+        """Each task's `pk` and status, newest first, which costs far less than its record.
+
+        The index lags, so a task can be under two statuses, or under one that it has left.
+        """
+        indexed = [self._indexed(status, since, until) for status in statuses]
+        merged = heapq.merge(*indexed, key=lambda item: -float(item["created_at"]["N"]))
+        return ((item["pk"]["S"], item["status"]["S"]) for item in merged)
 
     def holding(self, revision: int) -> list[TaskRecord]:
         """The tasks that still need a revision: to be polled, or to sign a callback."""
@@ -79,10 +90,12 @@ class Records:
                 ":until": {"N": f"{until:.3f}"},
             },
             ScanIndexForward=False,
+            Limit=BATCH,  # or each status would be read a megabyte at a time
         )
         return (item for page in pages for item in page["Items"])
 
-    def _fetch(self, pks: set[str]) -> Iterator[TaskRecord]:
+    def fetch(self, pks: set[str]) -> Iterator[TaskRecord]:
+        """Of at most BATCH."""
         keys = [{"pk": {"S": pk}, "sk": {"S": "task"}} for pk in pks]
         pending = {self._name: {"Keys": keys, "ConsistentRead": True}} if keys else None
         while pending:

@@ -2,11 +2,11 @@ export const STOPPED = "finch-agent dev is not answering. This page reconnects w
 
 export let session = ""; // It changes when `dev` is started again.
 
-export async function request(path, options) {
-  const stopped = () => Promise.reject(new Error(STOPPED));
+export async function request(path, options, ifStopped = STOPPED) {
+  const stopped = () => Promise.reject(new Error(ifStopped));
   const response = await fetch(path, options).catch(stopped);
   const body = await response.json().catch(stopped);
-  if (!response.ok) throw new Error(body.message);
+  if (!response.ok) throw Object.assign(new Error(body.message), { status: response.status });
   return body;
 }
 

@@ -12,6 +12,17 @@ export function h(spec, properties, ...children) {
   return element;
 }
 
+/** Leaves alone the children that stay, so that they keep the focus and their selected text. */
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
 export function showStatus(element, status, text = status.replace("input_required", "needs an answer")) {
   element.dataset.status = status;
   if (element.textContent !== text) element.textContent = text;
@@ -50,6 +61,7 @@ export function followEnd(pane, cue = h("button")) {
   };
   return {
     scroll,
+    stay: () => (following = false),
     announce(text) {
       if (!following) Object.assign(cue, { hidden: false, textContent: text });
     },

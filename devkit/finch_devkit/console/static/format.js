@@ -1,5 +1,8 @@
 export const clock = (time) => new Date(time * 1000).toLocaleTimeString("en-GB");
 
+export const moment = (time) =>
+  `${new Date(time * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short" })} ${clock(time)}`;
+
 export function duration(seconds) {
   if (seconds < 1) return `${Math.max(0, Math.ceil(seconds * 1000))} ms`;
   return seconds < 120 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds / 60)} min`;

@@ -11,12 +11,6 @@ const DIRECTIONS = {
 };
 const UUID = /([0-9a-f]{4})[0-9a-f]{4}-[0-9a-f-]{27}/g;
 
-export function severity(row) {
-  if (["error", "critical"].includes(row.level) || row.status >= 500 || row.problem) return "error";
-  const badEnd = ["failed", "expired"].some((status) => row.gist === status || row.text === `task.${status}`);
-  return row.level === "warning" || row.status >= 400 || badEnd ? "warning" : "";
-}
-
 function side({ title, headers, body }) {
   const heading = h("summary", {}, h("strong", {}, title), h("span.quiet", {}, " headers"));
   return h(
@@ -57,7 +51,7 @@ export function rowElement(row) {
     row.status > 0 && h("span.code", {}, String(row.status)),
   );
   const element = h(`details.row.${row.group}`, {}, summary);
-  Object.assign(element.dataset, { severity: severity(row), level: row.level ?? "" });
+  Object.assign(element.dataset, { severity: row.severity, level: row.level ?? "" });
   element.addEventListener("toggle", () => element.append(h("div.detail", {}, detail(row))), { once: true });
   return element;
 }

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { clock, duration } from "./format.js";
 
 const SIGNS = { done: "✓", failed: "✕", live: "", waiting: "‖", stopped: "–" };
+const INSTANT = ["file", "spend", "diverged"];
 const LOOKS = {
   done: "done",
   answered: "done",
@@ -12,13 +13,14 @@ const LOOKS = {
   running: "live",
   started: "stopped",
   interrupted: "stopped",
+  unsaved: "stopped",
   unanswered: "stopped",
   "timed out": "stopped",
 };
 
 /** How a span stands at `now`, which stops when its order ends. */
 export function standing(span, now, over) {
-  const to = Math.min(span.ended ?? (span.what === "file" || span.what === "spend" ? span.began : now), now);
+  const to = Math.min(span.ended ?? (INSTANT.includes(span.what) ? span.began : now), now);
   let state = span.state === "asleep" && span.ended <= now ? "done" : span.state;
   if (over && ["asleep", "waiting", "open"].includes(state)) state = "interrupted";
   const works = !["sleep", "question"].includes(span.what) && span.state !== "waiting";
@@ -55,8 +57,10 @@ export function spanElement(span, open) {
         h("span.gist", {}, span.arguments && h("span.given", {}, `${span.arguments}${span.gist && " → "}`), span.gist),
         span.note && h("span.usage", {}, span.note),
       ),
+    span.earlier && h("span.earlier", {}, span.earlier),
   );
-  const element = h("details.span", { open }, summary);
+  const element = h("details.span", { id: span.id, open }, summary);
+  element.classList.toggle("trouble", span.trouble);
   element.dataset.what = span.what;
   element.style.setProperty("--depth", span.depth);
   element.addEventListener("toggle", () => element.append(detail(span)), { once: true });

@@ -1,9 +1,10 @@
 import { $, followEnd, showMark } from "./dom.js";
 import { keep, recall, retype, typedIn } from "./kept.js";
 import { MODES } from "./modes.js";
-import { rowElement, severity } from "./rows.js";
+import { rowElement } from "./rows.js";
 
 const KEPT_ROWS = 1000;
+const KEPT_ERRORS = 200; // besides those
 const end = followEnd($("rows"));
 let rows = [];
 let thread;
@@ -30,7 +31,10 @@ export function addRow(row) {
   const place = rows.findLastIndex((each) => each.time <= row.time) + 1;
   $("rows").insertBefore(element, rows[place]?.element ?? null);
   rows.splice(place, 0, { ...row, words, element, mark: element.querySelector(".mark") });
-  if (rows.length > KEPT_ROWS) rows.shift().element.remove();
+  const old = rows.length - KEPT_ROWS;
+  if (old <= 0) return;
+  const gone = rows[old - 1].severity ? old > KEPT_ERRORS && 1 : old;
+  if (gone) rows.splice(gone - 1, 1)[0].element.remove();
 }
 
 function filter() {
@@ -39,7 +43,7 @@ function filter() {
   const scoped = $("only").checked && thread;
   for (const row of rows) {
     const owner = row.ids.map((id) => owners.get(id)).find(Boolean);
-    const inGroup = group === "trouble" ? severity(row) : !group || row.group === group;
+    const inGroup = group === "trouble" ? row.severity : !group || row.group === group;
     row.element.hidden = !(inGroup && row.words.includes(search) && (!scoped || owner?.id === thread.id));
     showMark(row.mark, { number: owner?.number, id: aliases.get(row.ids[0]) });
   }

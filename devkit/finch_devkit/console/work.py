@@ -1,0 +1,67 @@
+"""An order's work as a reader follows it: its rows and what the log adds, each call under its own step."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from finch_agent.durable.row import Kind, Row, State
+from finch_agent.redaction import Secrets
+from finch_devkit.console.logged import SAVING
+from finch_devkit.operate.orders.steps import Step
+
+as_logged = Secrets().for_log
+
+
+def merged(saved: Iterable[Step], unsaved: Iterable[Step]) -> list[Step]:
+    """A row has the last word, unless a later try has begun."""
+    steps, left = [], {step.row.key: step for step in unsaved}
+    for step in saved:
+        row = step.row
+        if (begun := left.pop(row.key, None) or left.pop(as_logged(row.key), None)) is None:
+            steps.append(step)
+            continue
+        tries, earlier = max(row.tries or 0, begun.row.tries or 0), [row.earlier_errors]
+        is_later = row.state is State.STARTED or tries > (row.tries or 0)
+        if row.kind is Kind.QUESTION:
+            step = replace(step, started_at=min(begun.started_at, row.saved_at))
+        elif is_later and not row.finished and begun.state in ("running", "interrupted", "failed"):
+            earlier.append(row.error and f"Try {row.tries}: {row.error}")
+            row = row._replace(error=begun.row.error)
+            step = replace(step, state=begun.state, ended_at=begun.ended_at)
+        errors = "\n".join(filter(None, [*earlier, begun.row.earlier_errors]))
+        steps.append(replace(step, row=row._replace(tries=tries, earlier_errors=errors)))
+    rest = [
+        replace(step, state=step.state.replace(SAVING, "running")) for step in left.values() if step.state
+    ]
+    return steps + rest
+
+
+def nested(steps: Iterable[Step], is_running: bool) -> list[Step]:
+    """By when they began, but each is followed by what ran inside it, and `within` names only these steps."""
+    found = {step.row.key: step for step in sorted(steps, key=lambda step: step.place)}
+    inside = defaultdict[str, list[Step]](list)
+    for step in list(found.values()):
+        within = tuple(each if each in found else _known(each, found) for each in step.row.within)
+        for depth, key in enumerate(within):
+            if key not in found:  # it has no row yet, and the log is late or gone
+                found[key] = Step(
+                    _row_of(key, within[:depth]), "running" if is_running else "unsaved", step.started_at
+                )
+                inside[within[depth - 1] if depth else ""].append(found[key])
+        inside[within[-1] if within else ""].append(replace(step, row=step.row._replace(within=within)))
+    ordered, ahead = [], inside.pop("", [])[::-1]
+    while ahead:
+        ordered.append(step := ahead.pop())
+        ahead += reversed(inside.pop(step.row.key, []))
+    return ordered
+
+
+def _known(key: str, found: dict[str, Step]) -> str:
+    return logged if (logged := as_logged(key)) in found else key
+
+
+def _row_of(key: str, within: tuple[str, ...]) -> Row:
+    """The key of a step or a tool holds its name."""
+    if key.startswith(("step:", "tool:")):
+        return Row.read(key, {"state": State.WAITING, "within": within})
+    return Row(key, Kind.MCP if key.startswith("mcp:") else Kind.STEP, "", State.WAITING, within)
