@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from benchmarks.overhead import costs, growth, report, saving, speed, waits
+from benchmarks.overhead import costs, growth, long_orders, report, saving, speed, waits
 from benchmarks.overhead.contenders import Bench
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
@@ -21,6 +21,7 @@ GROUPS: dict[str, Callable[[Bench], report.Findings]] = {
     "saved": saving.saved_calls,
     "pauses": growth.paused,
     "growth": growth.tenfold,
+    "history": long_orders.tenfold,
     "waits": waits.start_and_cancel,
     "replay": waits.replay,
     "large": waits.large_agent,

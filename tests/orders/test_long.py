@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from finch_agent import Agent
+from finch_agent.durable.ledger import Ledger
 from finch_agent.redaction import Secrets, redacted
 from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.problem import Problem
@@ -118,6 +119,24 @@ def test_a_replay_adds_little_to_the_requests_that_the_agent_builds(tmp_path):
         patch.setattr("finch_agent.adapters.models.records.UNREAD_CHARACTERS", 0)
         measure(2)
         assert measure(80) / measure(20) < 6.5
+
+
+def test_a_replay_does_not_look_through_every_row_at_each_call(tmp_path, monkeypatch):
+    class Claimed(set):
+        def __contains__(self, key):
+            looks.append(key)
+            return super().__contains__(key)
+
+    def opening(ledger, rows, open=Ledger.open):
+        ledger.claimed = Claimed()
+        open(ledger, rows)
+
+    agent, looks, told = Agent(), [], []
+    agent.task(lambda task: [ask(str(n)) for n in range(50)][-1])
+    export(rows := stored((chat(str(n)) | {"model": "m"}, "Done") for n in range(50)), tmp_path)
+    monkeypatch.setattr(Ledger, "open", opening)
+    Replay(agent, read_export(tmp_path), trace=lambda saved, row: told.append((saved, row.key))).start()
+    assert told == [(True, row.key) for row in rows] and len(looks) < 5 * len(rows)
 
 
 def changing(chance):

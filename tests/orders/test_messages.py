@@ -55,7 +55,7 @@ def test_a_history_after_a_message_that_changed_is_counted_in_its_place():
 
 
 def test_what_is_stored_with_a_call_below_is_shown_in_the_one_above():
-    long = "A bird sang.\n" * 200
+    long = "".join(f"Bird {n} sang.\n" for n in range(200))
     below, above = stored([(chat(long, "Yes", "One"), ""), (chat(long, "Yes", "Two"), "")])
     contents = Contents([above, below], bytes, None, Secrets())
     assert [[each["text"] for each in contents.of(row)["messages"]] for row in (above, below)] == [
@@ -70,6 +70,6 @@ def test_a_reply_to_another_conversation_is_shown():
 
 
 def test_a_text_that_was_only_in_a_tools_description_is_shown():
-    long = "A bird sang.\n" * 200
+    long = "".join(f"Bird {n} sang.\n" for n in range(200))
     rows = stored([(chat("Go") | {"tools": [{"description": long}]}, ""), (chat(long + "Why?"), "")])
     assert last_shown(rows) == (0, [long + "Why?"])
