@@ -113,6 +113,11 @@ def work(task):
     task.progress("Reading", percent=25)
     if task.text == "crash":
         raise LookupError("no such nest")
+    if task.text == "essay":
+        task.attach("essay.md", f"**{'A bold claim. ' * 30}The end.**")
+        return "The first line.\n\n" + "A line.\n\n" * 80
+    if task.text == "many":
+        return str([task.step(f"count-{n}", int, n) for n in range(16)])
     if task.text == "nap":
         task.sleep("nap", 1200)
     if task.text.startswith("talk"):

@@ -19,8 +19,8 @@ class Dev:
     def __init__(self, folder, app, env="", wire="finch_v2", port=0, ready_file=None, flags=()):
         self.agent, self.tmp = folder / "我的 agent", folder / "tmp"
         self.ready_file = ready_file or folder / "ready.json"
-        self.agent.mkdir(parents=True)
-        self.tmp.mkdir()
+        self.agent.mkdir(parents=True, exist_ok=True)
+        self.tmp.mkdir(exist_ok=True)
         (self.agent / "app.py").write_text(app, "utf-8-sig", newline="\r\n")
         (self.agent / ".env").write_text(env, "utf-8-sig", newline="\r\n")
         self._output = folder / "output"

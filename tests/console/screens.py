@@ -4,6 +4,8 @@
 A test that saves one of the agent's files puts it back, as every module uses the same `dev`.
 """
 
+import contextlib
+
 import pytest
 
 from tests.console.browser import chromium, expect
@@ -44,7 +46,7 @@ def page(browser, dev, screen):
     url, faults = dev.ready().console_url, []
     with browser.new_context(viewport=SCREENS[screen]) as context:
         context.set_default_timeout(60_000)
-        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("weberror", lambda error: faults.append(error.error.stack))
         context.on("console", lambda line: line.text == "a script ran" and faults.append(line.text))
         context.on("request", lambda request: "/console/" in request.url or faults.append(request.url))
         page = context.new_page()
@@ -52,7 +54,30 @@ def page(browser, dev, screen):
         expect(page.locator("#agent-state")).to_contain_text("loaded")
         yield page
         assert page.locator("html").evaluate("each => each.scrollWidth <= each.clientWidth")
-    assert faults == []
+    assert not faults, faults
+
+
+@contextlib.contextmanager
+def saving(dev):
+    """Gives a function that saves one of the agent's files, and puts them all back afterwards."""
+    before = {}
+
+    def save(name, text):
+        path = dev.agent / name
+        before.setdefault(name, path.read_text("utf-8-sig") if path.exists() else "")
+        dev.save(name, text)
+
+    try:
+        yield save
+    finally:
+        for name, text in before.items():
+            dev.save(name, text)
+
+
+@pytest.fixture
+def save(dev):
+    with saving(dev) as save:
+        yield save
 
 
 def open_mode(page, name):
@@ -82,6 +107,18 @@ def order(page, text, seconds=None):
 
 def attach(page, name):
     page.locator("#picker").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a wren"})
+
+
+def choose(page, offer):
+    page.get_by_label("Offer", exact=True).select_option(offer)
+
+
+def in_sight(locator):
+    """Whether a click in its middle would land on it, with no scrolling."""
+    return locator.evaluate("""(element) => {
+        const { x, y, width, height } = element.getBoundingClientRect();
+        return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")
 
 
 def entry(page, role):

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.console.page import KEY
+from finch_devkit.console.direct import ExactDirect, read_input
+from tests.console.page import APP, KEY, LISTING
 from tests.stack.stand_in import eventually
 
 
@@ -65,6 +66,9 @@ def test_nothing_else_is_served(page, path):
         ({"data": "[" * 101 + "]" * 101}, "100 levels"),
         ({"data": "[" * 100_000}, "100 levels"),
         ({"media_types": "png"}, "not a media type"),
+        ({"offer_id": "gold\u200b"}, "U+200B ZERO WIDTH SPACE"),
+        ({"offer_id": "金牌"}, "U+91D1"),
+        ({"offer_id": "g" * 129}, "the most is 128"),
     ],
 )
 def test_a_bad_order_is_told_why_and_starts_nothing(page, fields, told):
@@ -88,7 +92,11 @@ def test_a_chat_goes_on_after_a_question_and_keeps_its_history(page):
 
 
 def test_pasted_json_and_terms_reach_the_agent_exactly(page):
-    pasted = {"data": "\ufeff [9007199254740993]\r\n", "parameters": '{"语": 1}', "offer_id": " gold "}
+    pasted = {
+        "data": "\ufeff [9007199254740993]\r\n",
+        "parameters": '{"语": 1}',
+        "offer_id": "\ufeff gold\r\n",
+    }
     [told] = page.heard(page.start("conversation", "", **pasted), "agent")["data"]
     assert json.loads(told) == {"data": [[9007199254740993]], "parameters": {"语": 1}, "offer": "gold"}
 
@@ -201,4 +209,28 @@ def test_a_broken_save_is_shown_until_it_is_mended(page, dev):
     error = page.find("agent")["error"]
     assert 'app.py", line 1' in error and "requirements.in" in error
     dev.save("app.py", good)
-    assert eventually(lambda: page.items("agent", error=""))[0]["direct"]["example"] == {"name": "Wren"}
+    [agent] = eventually(lambda: page.items("agent", error=""))
+    assert json.loads(agent["direct"])["example"] == {"name": "Wren"}
+
+
+def test_a_form_takes_neither_text_nor_files(page, dev):
+    dev.save("listing.toml", LISTING)
+    for more in ({"text": "hello"}, {"files": [page.upload("notes.txt", b"wren").json()["id"]]}):
+        reply = page.post("threads", json={"mode": "task", "data": '{"topic": "Beaks"}', **more})
+        assert reply.status_code == 400 and "'Brief' has a form" in reply.text
+    dev.save("listing.toml", "")
+
+
+def test_with_no_listing_an_order_goes_to_a_handler_that_exists_also_when_it_is_run_again(page, dev):
+    dev.save("app.py", APP.replace("@agent.task", '@agent.task(offer="old")'))
+    thread = page.start("task", "", data="[1]")
+    assert json.loads(page.heard(thread, "agent")["data"][0])["offer"] == "old"
+    dev.save("app.py", APP.replace("@agent.task", '@agent.task(offer="new")'))
+    again = page.post(f"threads/{thread}/again").json()["id"]
+    assert json.loads(page.heard(again, "agent")["data"][0])["offer"] == "new"
+    dev.save("app.py", APP)
+
+
+def test_a_direct_input_keeps_its_numbers_as_they_were_typed():
+    direct, typed = ExactDirect(None, "", {}), '{"a":[19.90,-0,1E2,0.1234567890123456789012],"语":"x"}'
+    assert direct.request("invoke", read_input(f"\ufeff {typed}\r\n")).body.decode() == typed

@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from finch_devkit.ready import Ready
 from tests.console.agent import MARKDOWN, SCRIPT
@@ -62,7 +61,7 @@ def test_a_task_takes_a_file_asks_a_question_and_delivers_a_file(page):
 
     page.get_by_label("Only this task").check()
     page.get_by_role("radio", name="Callbacks").check()
-    page.get_by_role("searchbox").fill("task.completed")
+    page.locator("#search").fill("task.completed")
     page.locator(".row:visible > summary").click()
     expect(page.locator(".row[open]")).to_contain_text("Your report is attached.")
 
@@ -132,23 +131,6 @@ def test_a_narrow_screen_is_used_by_keyboard_and_nothing_overflows(page):
             assert page.locator(each).evaluate("each => each.scrollWidth <= each.clientWidth"), each
 
 
-def test_the_page_reconnects_to_the_next_dev_and_keeps_its_draft(page, tmp_path):
-    with contextlib.closing(Dev(tmp_path / "first", APP)) as first:
-        page.goto(url := first.ready().console_url)
-        open_mode(page, "Task")
-        say(page, "nap")
-        expect(entry(page, "step")).to_be_visible()
-        open_mode(page, "Chat")
-        page.keyboard.type("a draft")
-    assert first.process.returncode == 0 and "Traceback" not in first.output()
-    expect(page.locator("#alerts")).to_contain_text("not answering")
-    bare = "from finch_agent import Agent\nagent = Agent()"
-    with contextlib.closing(Dev(tmp_path / "second", bare, port=urlsplit(url).port)):
-        expect(page.locator("#intro")).to_contain_text("The agent has no Chat handler")
-        expect(page.locator("#history")).to_be_empty()
-        expect(page.get_by_role("textbox", name="Message")).to_have_value("a draft")
-
-
 @sized
 def test_markdown_is_drawn_with_no_html_and_no_fetch_and_has_a_switch_to_its_source(page):
     say(page, "markdown")
@@ -171,13 +153,13 @@ def test_a_reload_keeps_a_message_its_file_a_half_typed_answer_and_the_filters(p
     open_mode(page, "Task")
     page.locator("#text").fill("Write it up")
     attach(page, "notes.txt")
-    page.wait_for_function("() => sessionStorage.drafts.includes('session')")
+    page.wait_for_function("() => Object.values(sessionStorage).join().includes('session')")
     open_pane(page, "Timeline")
     page.get_by_role("radio", name="Logs").check()
-    page.get_by_role("searchbox").fill("wren")
+    page.locator("#search").fill("wren")
     page.reload()
     expect(page.get_by_role("radio", name="Logs")).to_be_checked()
-    expect(page.get_by_role("searchbox")).to_have_value("wren")
+    expect(page.locator("#search")).to_have_value("wren")
     open_pane(page, "Buyer")
     page.get_by_role("button", name="Start task").click()
     expect(entry(page, "question")).to_be_visible()

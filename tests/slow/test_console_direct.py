@@ -2,22 +2,21 @@
 
 import json
 import re
+from urllib.parse import parse_qsl, urlsplit
 
 from tests.console.browser import expect
-from tests.console.page import APP
+from tests.console.page import APP, Page
 from tests.console.screens import browser as browser
+from tests.console.screens import cramped, open_mode, sized
 from tests.console.screens import dev as dev
-from tests.console.screens import open_mode, sized
 from tests.console.screens import page as page
+from tests.console.screens import save as save
 from tests.console.screens import screen as screen
 
 
 def sent_by_direct(page):
     """What the handler got, which must be what the page said that it would send."""
-    as_json = page.get_by_label("Edit as JSON").is_checked()
-    shown = (
-        page.locator("#fields textarea").input_value() if as_json else page.locator("#sends pre").inner_text()
-    )
+    shown = page.locator("#sends pre").inner_text()
     with page.expect_response("**/direct") as reply:
         page.get_by_role("button", name="Call").click()
     expect(page.locator("#outcome pre")).to_have_text(output := reply.value.json()["output"])
@@ -43,22 +42,59 @@ def test_the_direct_form_follows_the_schema(page):
         form.get_by_label("Edit as JSON").click()
 
 
-@sized
-def test_the_direct_input_outlives_a_reload_and_a_save_but_its_output_does_not(page, dev):
+@cramped
+def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(page, save):
     open_mode(page, "Direct API")
-    page.get_by_label("count").fill("7")
-    assert sent_by_direct(page) == {"name": "Wren", "count": 7}
-    page.get_by_label("tags").fill('["half')
-    dev.save(
-        "app.py", APP.replace('{"type": "object"}, example', '{"type": "object", "title": "New"}, example')
-    )
+    sent_by_direct(page)
+    page.get_by_label("tone").select_option("warm")
+    typed = {"tags": '["half', "count": "7", "nick": "two\nlines", "city": "Oslo", "ring": "A1"}
+    for name, text in typed.items():
+        page.get_by_label(name).fill(text)
+    changed = APP.replace('"ring"', '"band"').replace('["warm", "cold"]', '["cold"]')
+    save("app.py", changed.replace('{"type": "string"}, {', '{"type": "string", "maxLength": 20}, {'))
+    expect(page.get_by_label("band")).to_have_value("")
     expect(page.locator("#outcome")).to_be_empty()
-    page.reload()
-    expect(page.get_by_label("tags")).to_have_value('["half')
-    dev.save("app.py", APP.replace('"tags"', '"labels"'))
-    expect(page.get_by_label("labels")).to_have_value("")
-    expect(page.get_by_label("count")).to_have_value("7")
-    dev.save("app.py", APP)
+    del typed["ring"]
+    for _ in ("saved", "reloaded"):
+        for name, text in (typed | {"tone": "warm"}).items():
+            expect(page.get_by_label(name)).to_have_value(text)
+        page.reload()
+    page.get_by_role("button", name="Reset to the example").click()
+    assert sent_by_direct(page) == {"name": "Wren"}
+
+
+@cramped
+def test_the_preview_is_what_goes_on_the_wire_by_post_and_by_get(page, dev, save):
+    def on_the_wire():
+        with page.expect_response("**/direct"):
+            page.get_by_role("button", name="Call").click()
+        with Page(dev.ready().console_url) as client:
+            return client.items("row", label="direct", group="request")[-1]
+
+    large, long = str(2**63 + 1), "0.12345678901234567890123"
+    example = f'"Wren", "count": {large}, "nick": None'
+    choices = f'"tone": {{"enum": [{large}], "type": "integer"}}, "mood": {{'
+    save("app.py", APP.replace('"Wren"', example).replace('"tone": {', choices))
+    open_mode(page, "Direct API")
+    expect(page.get_by_label("count")).to_have_value(large)
+    page.get_by_label("tone").select_option(large)
+    page.get_by_label("grams").fill("19.90")
+    page.get_by_label("Edit as JSON").check()
+    source = page.get_by_label("The input")
+    source.fill(source.input_value().replace("{", f'{{"name": "B", "place": {{"height": {long}}},'))
+    preview = page.locator("#sends pre")
+    members = {"name": '"Wren"', "place": f'{{"height":{long}}}', "count": large, "tone": large}
+    members |= {"nick": "null", "grams": "19.90"}
+    body = "{" + ",".join(f'"{name}":{text}' for name, text in members.items()) + "}"
+    assert "".join(preview.inner_text().split()) == body
+    request = on_the_wire()["sides"][0]
+    assert f"content-length: {len(body)}" in request["headers"].lower()
+
+    page.get_by_label("HTTP method").select_option("GET")
+    expect(page.locator("#sends")).to_contain_text("GET leaves out a null, so it does not send: nick")
+    query = parse_qsl(urlsplit(on_the_wire()["text"].split()[1]).query)
+    assert preview.inner_text().splitlines() == [f"{name}={text}" for name, text in query]
+    assert query == [(name, text.strip('"')) for name, text in members.items() if text != "null"]
 
 
 @sized

@@ -11,10 +11,12 @@ from finch_agent.events import Event
 from finch_devkit.buyer.rounds import Rounds
 from finch_devkit.console import orders
 from finch_devkit.console.chats import Chat
+from finch_devkit.console.direct import ExactDirect, read_input
 from finch_devkit.console.feed import Feed, Item
 from finch_devkit.console.files import Files
 from finch_devkit.console.guard import Refusal
 from finch_devkit.console.inspector import Inspector
+from finch_devkit.console.offers import Handled, as_sent
 from finch_devkit.console.tasks import FollowedTask
 from finch_devkit.console.timeline import Timeline, pretty
 from finch_devkit.console.transcript import Transcript
@@ -29,12 +31,13 @@ from finch_devkit.stack.display import Mask, details, structured
 class Buyer:
     def __init__(self, stack: DevStack, feed: Feed, files: Files, timeline: Timeline, mask: Mask) -> None:
         self.listing = Listing()
+        self.handled: dict[str, Handled] = {}
         self._stack, self._feed, self._files, self._timeline, self._mask = stack, feed, files, timeline, mask
         self._numbers = itertools.count(1)
         self._threads: dict[str, Chat | FollowedTask] = {}
         self._orders: dict[str, Item] = {}
         self._closed = False
-        self._inspector = Inspector(stack, feed, mask, lambda: self.listing)
+        self._inspector = Inspector(stack, feed, mask, lambda: as_sent(self.listing))
         self._finch = Finch(stack.ready, on_exchange=self._observe)
 
     def close(self) -> None:
@@ -46,9 +49,9 @@ class Buyer:
         """Returns the new thread."""
         mode, message = order["mode"], orders.message(order, self._files)
         offer = self.listing.choose(mode, order.get("offer", ""))
-        terms, note = orders.terms(order, offer), orders.unusual(order, offer)
+        terms, note = orders.terms(order, offer, self.handled.get(mode, [])), orders.unusual(order, offer)
         if offer and offer.form:
-            offer.check_values(message.data[0] if message.data else {})
+            orders.check_form(message, offer)
         transcript = Transcript(mode, self._feed, self._files, self._timeline, self._mask)
         self._orders[transcript.id] = order
         thread = transcript.open(message, next(self._numbers))
@@ -68,7 +71,7 @@ class Buyer:
         return thread
 
     def again(self, id: str) -> Item:
-        """A new order with the same input and terms."""
+        """A new order with the same input and options, under its Offer as that is now."""
         self.thread(id)
         return self.start(self._orders[id])
 
@@ -78,12 +81,13 @@ class Buyer:
         return self._threads[id]
 
     def direct(self, order: Item, output_schema: Item | None) -> Item:
-        data, method = orders.typed_json(order["input"], "The input"), order["method"]
+        data, method = read_input(order["input"]), order["method"]
+        direct = ExactDirect(**vars(self._finch.direct))
 
         def call() -> object:
             if order["route"] == "invoke":
-                return self._finch.direct.call(data, method=method, output_schema=output_schema)
-            self._finch.direct.preflight(data, method=method)
+                return direct.call(data, method=method, output_schema=output_schema)
+            direct.preflight(data, method=method)
             return {"accepted": True}
 
         return self._attempt("direct", call)

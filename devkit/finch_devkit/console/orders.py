@@ -11,6 +11,7 @@ from jsonschema.exceptions import best_match
 from finch_devkit.console.feed import Item
 from finch_devkit.console.files import File, Files
 from finch_devkit.console.guard import Refusal
+from finch_devkit.console.offers import Handled, offer_id
 from finch_devkit.project.listing import Offer
 from finch_devkit.simulator import Attachment, Outputs, Part, Terms, shapes
 
@@ -48,7 +49,7 @@ ORDER = _form(
     "mode",
     mode={"enum": ["conversation", "task", "generation"]},
     offer=TEXT,
-    offer_id=_field("An Offer ID has at most 200 characters.", type="string", maxLength=200),
+    offer_id=TEXT,
     quantity=_field("The quantity is a whole number from 1 to 100.", type="integer", minimum=1, maximum=100),
     seconds=_field("The deadline is 1 to 86,400 seconds.", type="number", minimum=1, maximum=86_400),
     parameters=TEXT,
@@ -112,7 +113,13 @@ def message(order: Item, files: Files) -> Message:
     return result
 
 
-def terms(order: Item, offer: Offer | None) -> Terms:
+def check_form(message: Message, offer: Offer) -> None:
+    if message.text or message.files:
+        raise Refusal(400, f"The Offer {offer.name!r} has a form, so a buyer cannot send it text or files.")
+    offer.check_values(message.data[0])
+
+
+def terms(order: Item, offer: Offer | None, handled: Handled) -> Terms:
     """The Offer's, apart from those that the developer has set."""
     parameters = typed_json(order.get("parameters", "").strip() or "{}", "The parameters field")
     if not isinstance(parameters, dict):
@@ -123,8 +130,7 @@ def terms(order: Item, offer: Offer | None) -> Terms:
     quantity = int(order["quantity"]) if "quantity" in order else None
     result = offer.terms(quantity) if offer else Terms(quantity=quantity or 1, outputs=Outputs())
     result |= Terms(parameters=parameters, contract_test=order.get("contract_test", False))
-    if offer_id := order.get("offer_id", "").strip():
-        result["offer_id"] = offer_id
+    result["offer_id"] = offer_id(order.get("offer_id", ""), offer, handled)
     if types:
         outputs = result["outputs"] if result["outputs"].max_items else Outputs()
         result["outputs"] = replace(outputs, media_types=tuple(types))

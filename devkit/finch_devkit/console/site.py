@@ -1,11 +1,14 @@
 """The console's routes, mounted beside the local stack's gateway."""
 
 import contextlib
+import hashlib
+import json
+import os
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -64,7 +67,10 @@ class Site:
         self._stack = read_dev_stack(own)
         self.buyer = Buyer(self._stack, self._feed, self._files, self.timeline, mask)
         self._output_schema: Item | None = None
-        self._feed.put("agent", "agent", name=f"{stack.agent_dir.name}/app.py", wire=stack.ready.wire)
+        # The page keeps its drafts under this, so that another project's `dev` on this port shows none.
+        self._project = hashlib.sha256(os.fsencode(stack.agent_dir.resolve())).hexdigest()[:16]
+        name = f"{stack.agent_dir.name}/app.py"
+        self._feed.put("agent", "agent", name=name, wire=stack.ready.wire, project=self._project)
 
     def close(self) -> None:
         self.buyer.close()
@@ -86,7 +92,7 @@ class Site:
     def show_agent(self, description: Item) -> None:
         self._output_schema = (description["direct"] or {}).get("output_schema")
         modes = {mode.removesuffix("_turn"): offers for mode, offers in description["modes"].items()}
-        direct = description["direct"]
+        self.buyer.handled, direct = modes, _as_text(description["direct"])
         self._feed.put(
             "agent", "agent", headline="", error="", modes=modes, direct=direct, loaded=time.time()
         )
@@ -96,7 +102,15 @@ class Site:
 
     def show_listing(self, listing: Listing) -> None:
         self.buyer.listing = listing
-        offers = [asdict(offer) | {"price": str(offer.price)} for offer in listing.offers]
+        offers = [
+            asdict(offer)
+            | {
+                "price": str(offer.price),
+                "form": _as_text(offer.form),
+                "test_input": _as_text(offer.test_input),
+            }
+            for offer in listing.offers
+        ]
         self._feed.put("agent", "agent", offers=offers)
 
     def answer(self, request: Request) -> Reply:
@@ -109,13 +123,17 @@ class Site:
         except Problem as problem:  # The order does not fit its Offer.
             return guard.protect(Reply.message(400, self._mask(str(problem))))
 
+    def _page(self) -> Reply:
+        page, named = static("index.html"), f'data-project="{self._project}"'
+        return replace(page, body=page.body.replace(b'data-project=""', named.encode()))
+
     def _route(self, request: Request, path: str) -> Reply:
         query = dict(parse_qsl(request.query))
         match request.method, *path.split("/"):
             case "GET", "":
                 return Reply(307, (("Location", f"{PREFIX}/"),))
             case "GET", "", "":
-                return static("index.html")
+                return self._page()
             case "GET", "", "static", name if name in STATIC:
                 return static(name)
             case "GET", "", "files", id:
@@ -144,3 +162,8 @@ class Site:
             case "POST", "", "health":
                 return as_json(self.buyer.health())
         raise Refusal(404, "The console has no such page.")
+
+
+def _as_text(document: object) -> str | None:
+    """So that JavaScript does not round its numbers."""
+    return None if document is None else json.dumps(document)

@@ -2,27 +2,44 @@
 
 import { STOPPED, post, session } from "./api.js";
 import { $ } from "./dom.js";
-import { addFile, draftOf, isBlank, keepDrafts, settle, uploaded } from "./drafts.js";
+import { addFile, clearMessage, draftOf, isBlank, keepDrafts, messageOf, note, settle, uploaded } from "./drafts.js";
 import { size } from "./format.js";
+import { retype } from "./kept.js";
 import { MODES, isLive } from "./modes.js";
-import { chip, fillTerms, noteTerms, readTerms, showTerms } from "./terms.js";
+import { chip, draftFor, hasForm, readTerms, showTerms } from "./terms.js";
 
+const NO_FILES = "This Offer has a form, so a buyer cannot attach files to the order.";
 const LARGEST_FILE = 100 * 2 ** 20;
 let view = {};
 let draft;
 let refresh;
+let listed = []; // the files that have a chip
 let sending = false;
 
 export const complain = (text) => ($("mistake").textContent = text);
 
+/** The first thing to type in, or the messages where there is none. */
+export function focusComposer() {
+  const first = $("form").querySelector("input, select, textarea") ?? $("text");
+  ($("composer").hidden ? $("stage") : first).focus();
+}
+
+/** A control that is hidden, disabled or removed would leave the focus nowhere. */
 export function showComposer(next, agent) {
+  const focused = document.activeElement;
+  const ours = $("composer").contains(focused);
+  draw(next, agent);
+  if (!ours || (focused.checkVisibility() && !focused.disabled)) return;
+  const rebuilt = $("composer").elements.namedItem(focused.name);
+  if (rebuilt?.checkVisibility()) rebuilt.focus();
+  else focusComposer();
+}
+
+function draw(next, agent) {
   const { mode, thread, key } = next;
-  if (key !== view.key) {
-    draft = draftOf(key);
-    complain("");
-    showDraft();
-  }
+  if (key !== view.key) complain("");
   view = next;
+  draft = draftOf(key);
   const asked = Boolean(thread?.question);
   const task = Boolean(thread) && mode !== "conversation";
   const over = task && !isLive(thread);
@@ -32,35 +49,48 @@ export function showComposer(next, agent) {
   $("send").disabled = !session || sending || over || Boolean(thread && isLive(thread) && !asked);
   const waiting = task && "If the agent asks a question, answer it here";
   $("text").placeholder = asked ? "Answer the question" : waiting || MODES[mode].prompt;
-  if (mode !== "direct") showTerms(view, agent, draft, changed);
+  if (mode === "direct") return;
+  showTerms(view, agent, draft, changed);
+  showMessage();
 }
 
-function showDraft() {
-  for (const name of ["text", "data"]) if ($(name).value !== draft[name]) $(name).value = draft[name];
+function showMessage() {
+  for (const name of ["text", "data"]) retype($(name), draft.typed, "");
+  const { text, data, files } = messageOf(draft);
+  const unsent = hasForm() ? [text, data, ...files.map((file) => file.name)].filter(Boolean).join("\n") : "";
+  $("unsent").hidden = !unsent;
+  if ($("unsent-text").textContent !== unsent) $("unsent-text").textContent = unsent;
+  if (files.length === listed.length && files.every((file, n) => file === listed[n])) return;
+  listed = [...files];
   const remove = (file) => {
     draft.files = draft.files.filter((each) => each !== file);
     changed();
-    $("text").focus();
   };
-  $("attached").replaceChildren(
-    ...draft.files.map((file) => chip(file.name, size(file.size), () => remove(file))),
-  );
-  fillTerms(draft);
+  $("attached").replaceChildren(...files.map((file) => chip(file.name, size(file.size), () => remove(file))));
+}
+
+function showOptions(open) {
+  $("options").hidden = !open;
+  $("more").ariaExpanded = open;
+  refresh();
+}
+
+function refuse(error) {
+  complain(error.message);
+  if ($("options").contains(error.element ?? null)) showOptions(true);
+  error.element?.focus();
 }
 
 /** An answer is for the question that was open when it was begun, though another may be by the time it is sent. */
-function noted() {
+function changed() {
   draft.question = isBlank(draft) ? "" : draft.question || view.thread?.question;
   keepDrafts();
   refresh();
 }
 
-function changed() {
-  showDraft();
-  noted();
-}
-
 function attach(files) {
+  if (!files.length || $("composer").hidden) return;
+  if (hasForm()) return complain(NO_FILES);
   const large = [...files].find((file) => file.size > LARGEST_FILE);
   complain(large ? `${large.name} is larger than 100 MiB, which is the most that a buyer can send.` : "");
   for (const file of files) if (file.size <= LARGEST_FILE) addFile(draft, file);
@@ -69,7 +99,8 @@ function attach(files) {
 
 /** Returns the thread, if this began one. */
 async function send({ mode, thread }, source) {
-  const sent = { text: source.text, data: source.data, files: [...source.files] };
+  const byForm = hasForm();
+  const sent = byForm ? { files: [] } : { ...messageOf(source), files: [...source.files] };
   const rest = thread ? { question: source.question || thread.question } : { mode, ...readTerms() };
   const files = await Promise.all(sent.files.map(uploaded));
   const path = thread ? `threads/${thread.id}/messages` : "threads";
@@ -77,7 +108,7 @@ async function send({ mode, thread }, source) {
     if (error.message !== STOPPED) source.question = ""; // Once told, the developer may send it anyway.
     throw error;
   });
-  settle(source, sent, thread ? source : draftOf(`${mode}/${started.id}`));
+  if (!byForm) settle(source, sent, thread ? source : draftOf(`${mode}/${started.id}`));
   return !thread && started;
 }
 
@@ -87,37 +118,32 @@ export function startComposer(onRefresh, openThread) {
     event.preventDefault();
     sending = true;
     complain("");
-    $("text").focus();
     refresh();
-    const started = await send(view, draft).catch((error) => void complain(error.message));
+    const started = await send(view, draft).catch(refuse);
     sending = false;
     keepDrafts();
-    showDraft();
     if (started) openThread(started);
     refresh();
   };
   $("composer").oninput = ({ target }) => {
-    if (["text", "data"].includes(target.id)) draft[target.id] = target.value;
-    noteTerms(draft, target);
-    noted();
+    note(draftFor(target) ?? draft, target);
+    changed();
   };
-  $("text").onkeydown = (event) => {
+  $("composer").onkeydown = (event) => {
     // Enter also picks a candidate in a Chinese input method, which Safari reports only as key 229.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+    if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
+    if (!event.target.matches(event.shiftKey ? "input" : "input, textarea")) return;
     event.preventDefault();
-    $("send").click();
+    if (!event.shiftKey) $("send").click();
   };
-  $("more").onclick = () => {
-    $("options").hidden = !$("options").hidden;
-    $("more").ariaExpanded = !$("options").hidden;
-    refresh();
-  };
+  $("more").onclick = () => showOptions($("options").hidden);
+  $("discard").onclick = () => changed(clearMessage(draft));
   $("attach").onclick = () => $("picker").click();
   $("picker").onchange = () => {
     attach($("picker").files);
     $("picker").value = "";
   };
-  $("text").addEventListener("paste", ({ clipboardData }) => {
+  $("composer").addEventListener("paste", ({ clipboardData }) => {
     if (!clipboardData.types.includes("text/plain")) attach(clipboardData.files);
   });
   $("buyer").addEventListener("dragover", (event) => {

@@ -1,23 +1,23 @@
-// The Direct API's form. What it would send is always shown below it, as JSON.
+// The Direct API's form. What it would send is always shown below it.
 
 import { post } from "./api.js";
-import { cause, json } from "./code.js";
+import { block, cause, json } from "./code.js";
 import { $, h, showStatus } from "./dom.js";
-import { schemaForm, typedJson } from "./fields.js";
+import { draftOf, keepDrafts, note } from "./drafts.js";
+import { indent, isObject, parse } from "./exact.js";
+import { jsonForm, schemaForm } from "./fields.js";
 import { duration } from "./format.js";
-import { keep, recall, retype, typedIn } from "./kept.js";
+import { retype, typedIn } from "./kept.js";
 
+// Its `start` is the JSON that the fields start from, where that is not the example.
+const draft = draftOf("direct");
+let described;
 let api;
 let form;
-// `start` is the JSON that the form was built from, and `typed` what its controls have held since.
-let input = recall("direct") ?? {};
 
-const keepDigits = (_, value, context) =>
-  typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
-const parse = (source) => (source === undefined ? undefined : JSON.parse(source, keepDigits));
-const indent = (source) => JSON.stringify(parse(source), null, 2);
-const contract = () => JSON.stringify(api.input_schema);
-const example = () => JSON.stringify(api.example ?? undefined);
+const example = () => JSON.stringify(api.example ?? undefined) ?? "";
+/** Both the preview and the call are made from this. */
+const input = () => parse(form.read());
 
 export const clearOutcome = () => $("outcome").replaceChildren();
 
@@ -26,47 +26,46 @@ function complain(error) {
   error.element?.focus();
 }
 
-function build(start, typed) {
-  form = $("as-json").checked
-    ? typedJson(indent(start), "The input")
-    : schemaForm(api.input_schema, parse(start));
+function build() {
+  const start = parse(draft.start ?? example());
+  form = $("as-json").checked ? jsonForm(start, draft.typed) : schemaForm(api.input_schema, start, draft.typed);
   $("fields").replaceChildren(form.element);
-  retype($("fields"), typed);
-  Object.assign(input, { start, contract: contract() });
-  note();
+  preview();
 }
 
-function note() {
-  $("sends").hidden = $("as-json").checked;
+function startOver(source) {
+  draft.start = source === example() ? undefined : source;
+  draft.typed = { ...typedIn($("as-json")), ...typedIn($("method")) };
+  keepDrafts();
+  build();
+}
+
+/** Finch puts each member in the query, text as it is and the rest as JSON. */
+function query(value) {
+  if (!isObject(value)) throw new Error("Finch can send only an object by GET.");
+  const sent = Object.entries(value).filter(([, each]) => each !== null);
+  const lines = sent.map(([name, each]) => `${name}=${typeof each === "string" ? each : JSON.stringify(each)}`);
+  const nulls = Object.keys(value).filter((name) => value[name] === null);
+  const warning = `GET leaves out a null, so it does not send: ${nulls.join(", ")}`;
+  return [block(lines.join("\n") || "No query"), ...(nulls.length ? [h("p.warning", {}, warning)] : [])];
+}
+
+function preview() {
   try {
-    input.valid = form.read();
-    $("sends").lastElementChild.replaceWith(json(indent(input.valid) ?? "Nothing"));
+    const value = input();
+    $("sent").replaceChildren(...($("method").value === "GET" ? query(value) : [json(indent(value) ?? "Nothing")]));
   } catch (error) {
-    $("sends").lastElementChild.replaceWith(h("p.mistake", {}, error.message));
+    $("sent").replaceChildren(h("p.mistake", {}, error.message));
   }
-  Object.assign(input, { typed: typedIn($("fields")), asJson: $("as-json").checked, method: $("method").value });
-  keep("direct", input);
 }
 
-/** Under a new input schema, what was typed stays wherever its key is still named. */
-function carriedOver() {
-  const { properties } = api.input_schema;
-  if (!input.edited || !properties) return input.edited ? input.valid : example();
-  const kept = Object.entries(parse(input.valid) ?? {}).filter(([name]) => Object.hasOwn(properties, name));
-  return JSON.stringify({ ...api.example, ...Object.fromEntries(kept) });
-}
-
-export function showDirect(next) {
-  if (JSON.stringify(next) === JSON.stringify(api)) return;
+export function showDirect(description) {
+  if (description === described) return;
   clearOutcome();
-  api = next;
+  api = parse((described = description));
   if (!api) return;
-  $("as-json").checked = Boolean(input.asJson);
-  $("method").value = input.method ?? "POST";
-  if (input.edited && input.contract === contract()) build(input.start, input.typed);
-  else build(carriedOver());
-  const schema = (title, each) =>
-    h("details", {}, h("summary", {}, title), json(JSON.stringify(each, null, 2)));
+  build();
+  const schema = (title, each) => h("details", {}, h("summary", {}, title), json(indent(each)));
   $("schemas").replaceChildren(
     schema("Input schema", api.input_schema),
     schema("Output schema", api.output_schema),
@@ -74,7 +73,7 @@ export function showDirect(next) {
 }
 
 async function call(route) {
-  const order = { route, method: $("method").value, input: form.read() ?? "" };
+  const order = { route, method: $("method").value, input: JSON.stringify(input()) ?? "" };
   const [called, real] = [api, route === "invoke"];
   $("outcome").replaceChildren(showStatus(h("span.status"), "working"));
   const { output, problem, seconds, cause: why } = await post("direct", order);
@@ -94,6 +93,7 @@ async function call(route) {
 }
 
 export function startDirect() {
+  retype($("direct"), draft.typed);
   $("direct").onsubmit = async (event) => {
     event.preventDefault();
     if ($("direct").ariaBusy) return;
@@ -101,21 +101,17 @@ export function startDirect() {
     await call(event.submitter?.value ?? "invoke").catch(complain);
     $("direct").ariaBusy = null;
   };
-  $("fields").oninput = () => {
-    input.edited = true;
-    note();
+  $("fields").oninput = $("method").oninput = ({ target }) => {
+    note(draft, target);
+    preview();
   };
-  $("method").onchange = note;
-  $("example").onclick = () => {
-    input.edited = false;
-    build(example());
-  };
+  $("example").onclick = () => startOver(example());
   $("direct").onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("direct").requestSubmit();
   };
   $("as-json").onchange = () => {
     try {
-      build(form.read());
+      startOver(JSON.stringify(input()) ?? "");
     } catch (error) {
       $("as-json").checked = !$("as-json").checked;
       complain(error);

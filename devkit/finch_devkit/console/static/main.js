@@ -1,15 +1,18 @@
 // Keeps what the feed has said, and shows the view that the URL's fragment names: #mode or #mode/thread.
 
 import { follow, session } from "./api.js";
-import { showComposer, startComposer } from "./composer.js";
+import { focusComposer, showComposer, startComposer } from "./composer.js";
 import { clearOutcome, showDirect, startDirect } from "./direct.js";
+import { startDividers } from "./dividers.js";
 import { $ } from "./dom.js";
+import { rescueDrafts } from "./drafts.js";
 import { showAgent, showConnection, startHeader } from "./header.js";
-import { keep, recall } from "./kept.js";
+import { keep, project, recall } from "./kept.js";
 import { MODES, offered } from "./modes.js";
 import { clearHistory, listThread, showSidebar } from "./sidebar.js";
 import { showStage, startStage } from "./stage.js";
 import { clearSteps, showSteps, takeOrder, takeSpan } from "./steps.js";
+import { followRenames } from "./terms.js";
 import { addRow, clearRows, showDropped, showTimeline, startTimeline } from "./timeline.js";
 
 const threads = new Map();
@@ -18,7 +21,8 @@ let agent = {};
 
 const TAKE = {
   agent(item) {
-    agent = item;
+    agent = { offers: agent.offers, ...item }; // A `dev` that is starting has not read the listing yet.
+    if (item.offers) followRenames(agent);
     showAgent(agent);
     if (agent.modes) showDirect(agent.direct);
   },
@@ -67,6 +71,8 @@ function openThread(thread) {
 }
 
 function receive({ items, dropped }, restarted) {
+  // Another project's `dev` has taken this address. Its page has drafts of its own.
+  if (items.some((item) => item.kind === "agent" && item.project !== project)) return location.reload();
   if (restarted) {
     threads.clear();
     entries.clear();
@@ -77,6 +83,7 @@ function receive({ items, dropped }, restarted) {
   }
   showDropped(dropped);
   for (const item of items) TAKE[item.kind](item);
+  if (restarted) rescueDrafts(threads);
   refresh();
 }
 
@@ -85,6 +92,7 @@ startStage(openThread);
 startComposer(refresh, openThread);
 startDirect();
 startTimeline();
+startDividers();
 $("panes").onchange = (event) => showPane(event.target.value);
 $("side").addEventListener("click", (event) => {
   const link = event.target.closest("a");
@@ -93,10 +101,10 @@ $("side").addEventListener("click", (event) => {
   location.hash = link.hash;
   showPane("buyer");
   refresh();
-  $($("composer").hidden ? "stage" : "text").focus();
+  focusComposer();
 });
 showPane(recall("pane") ?? "buyer");
 addEventListener("hashchange", refresh);
 refresh();
-$("text").focus();
+focusComposer();
 follow(receive, showConnection);

@@ -3,12 +3,12 @@
 import { post } from "./api.js";
 import { block } from "./code.js";
 import { complain } from "./composer.js";
-import { $, followEnd, h, showMark, showStatus } from "./dom.js";
+import { $, h, showMark, showStatus } from "./dom.js";
 import { entryElement } from "./entries.js";
 import { countdown } from "./format.js";
 import { MODES, isLive, offered } from "./modes.js";
+import { announce, follow, openAtNewest } from "./reading.js";
 
-const end = followEnd($("stage"), $("news"));
 let view = {};
 let introduced;
 let acting = false;
@@ -49,8 +49,8 @@ function showEntry(entry, before) {
   if (old) return old.element.replaceWith(element);
   if (sameStage(before, entry)) $("entries").lastElementChild.remove();
   $("entries").append(element);
-  if (entry.role === "question") end.announce("New question ↓");
-  else if (!["buyer", "progress"].includes(entry.role)) end.announce("New reply ↓");
+  if (entry.role === "question") announce("New question ↓");
+  else if (!["buyer", "progress"].includes(entry.role)) announce("New reply ↓");
 }
 
 export function showStage(next, agent, entries) {
@@ -66,8 +66,8 @@ export function showStage(next, agent, entries) {
     shown.clear();
   }
   entries.forEach((entry, n) => showEntry(entry, entries[n - 1]));
-  if (moved) end.reset(Boolean(view.thread));
-  else if (view.thread) end.scroll();
+  if (moved) openAtNewest();
+  else follow();
 }
 
 export function startStage(openThread) {

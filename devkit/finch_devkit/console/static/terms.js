@@ -1,15 +1,40 @@
 // The terms of a new order: its Offer from listing.toml, that Offer's form, and the options that override it.
 
 import { $, h } from "./dom.js";
-import { schemaForm } from "./fields.js";
-import { held, retype, typedIn } from "./kept.js";
+import { draftOf, keepDrafts, moveDraft } from "./drafts.js";
+import { parse } from "./exact.js";
+import { asNumber, schemaForm } from "./fields.js";
+import { retype } from "./kept.js";
 import { MODES } from "./modes.js";
 
 let form;
 let built;
+let own; // the draft of the Offer that is chosen
 
 const inputs = () => [...$("terms").elements];
 const label = (input) => input.labels[0].textContent.trim();
+const offersOf = (agent, mode) => (agent.offers ?? []).filter((each) => each.mode === mode);
+
+export const hasForm = () => Boolean(form);
+
+/** The Offer's draft, if the control is one of the Offer's. */
+export const draftFor = (control) => control.closest("#terms, #form") && own;
+
+/** A new name in the place of one that has gone is taken for the same Offer. A mode with no Offer counts as one. */
+export function followRenames(agent) {
+  for (const mode of Object.keys(MODES)) {
+    const draft = draftOf(mode);
+    const names = offersOf(agent, mode).map((each) => each.name);
+    const [before, now] = [draft.offers ?? [""], names.length ? names : [""]];
+    now.forEach((name, n) => {
+      if (before.includes(name) || n >= before.length || now.includes(before[n])) return;
+      moveDraft(`${mode}:${before[n]}`, `${mode}:${name}`);
+      if (draft.typed.offer === before[n]) draft.typed.offer = name;
+    });
+    draft.offers = now;
+  }
+  keepDrafts();
+}
 
 function offerOptions(list, values) {
   if (String(values) !== String([...list.options].map((option) => option.value))) {
@@ -19,12 +44,12 @@ function offerOptions(list, values) {
 
 /** An option is never in force unseen, even while the panel is shut. */
 function showSet(draft, onChange) {
-  const set = inputs().filter((input) => draft.terms[input.name] && !$("terms").hidden);
+  const set = inputs().filter((input) => own.typed[input.name] && !$("terms").hidden);
   const chips = set.map((input) => [
-    input.type === "checkbox" ? label(input) : `${label(input)}: ${draft.terms[input.name]}`,
-    () => delete draft.terms[input.name],
+    input.type === "checkbox" ? label(input) : `${label(input)}: ${own.typed[input.name]}`,
+    () => delete own.typed[input.name],
   ]);
-  if (draft.data && !form) chips.push(["JSON part", () => (draft.data = "")]);
+  if (draft.typed.data && !form) chips.push(["JSON part", () => delete draft.typed.data]);
   const shown = $("options").hidden ? chips : [];
   const key = JSON.stringify([built, shown]);
   if (key === $("set").dataset.key) return;
@@ -37,33 +62,32 @@ export function chip(text, note, onclick) {
   return h("li", {}, h("span", {}, text), note && h("span.quiet", {}, note), remove);
 }
 
-function showForm(key, offer, draft) {
-  const wanted = JSON.stringify([key, offer?.form]);
+function showForm(key, offer) {
+  const wanted = JSON.stringify([key, offer?.name, offer?.form, offer?.test_input]);
   if (wanted === built) return;
   built = wanted;
-  form = offer?.form && schemaForm(offer.form, offer.test_input);
+  form = offer?.form && schemaForm(parse(offer.form), parse(offer.test_input), own.typed);
   $("form").replaceChildren(...(form ? [form.element] : []));
-  if (draft.form?.built === built) retype($("form"), draft.form.typed);
-  $("text").hidden = Boolean(form);
-  $("data").parentElement.hidden = Boolean(form);
+  for (const element of [$("text"), $("data").parentElement, $("attach"), $("attached")]) element.hidden = hasForm();
 }
 
 export function showTerms({ mode, thread, key }, agent, draft, onChange) {
-  const offers = thread ? [] : (agent.offers ?? []).filter((each) => each.mode === mode);
-  const offer = offers.find((each) => each.name === draft.offer) ?? offers[0];
+  const offers = key === mode ? offersOf(agent, mode) : [];
+  const offer = offers.find((each) => each.name === draft.typed.offer) ?? offers[0];
+  own = draftOf(`${mode}:${offer?.name ?? ""}`);
   $("offer").hidden = !offer;
   offerOptions(
     $("offer"),
     offers.map((each) => each.name),
   );
   $("offer").value = offer?.name ?? "";
-  showForm(key, offer, draft);
+  showForm(key, offer);
 
   $("terms").hidden = Boolean(thread);
+  retype($("terms"), own.typed, "");
   const { seconds, quantity, media_types: types, offer_id: id } = $("terms").elements;
   const handled = agent.modes?.[mode] ?? [null];
-  id.dataset.fallback = offer?.id || (handled.includes(null) ? "" : handled[0]);
-  id.placeholder = id.dataset.fallback || "Any";
+  id.placeholder = offer ? offer.id || "None yet" : handled.includes(null) ? "Any" : handled[0];
   seconds.placeholder = offer?.seconds ?? MODES[mode].seconds;
   quantity.placeholder = offer?.min_quantity ?? 1;
   types.placeholder = offer ? offer.files.allowed_media_types.join(", ") || "None" : "Any";
@@ -71,24 +95,17 @@ export function showTerms({ mode, thread, key }, agent, draft, onChange) {
   showSet(draft, onChange);
 }
 
-export function fillTerms(draft) {
-  for (const input of inputs()) input[held(input)] = draft.terms[input.name] ?? "";
+function readOption(input) {
+  if (input.type === "checkbox") return input.checked;
+  const typed = input.value.trim();
+  if (!typed || input.inputMode !== "numeric") return typed || undefined;
+  const number = Number(asNumber(typed));
+  if (!Number.isFinite(number)) throw Object.assign(new Error(`${label(input)} is not a number.`), { element: input });
+  return number;
 }
 
-export function noteTerms(draft, changed) {
-  if ($("terms").contains(changed)) draft.terms[changed.name] = changed[held(changed)];
-  if ($("form").contains(changed)) draft.form = { built, typed: typedIn($("form")) };
-  if (changed === $("offer")) draft.offer = changed.value;
-}
-
-/** A form's values are sent as a JSON part, in place of any text. */
+/** A form's values are sent as a JSON part. */
 export function readTerms() {
-  const read = (input) => {
-    if (input.validity.badInput) throw new Error(`${label(input)} is not a number.`);
-    if (input.type === "checkbox") return input.checked;
-    const value = input.value.trim() || input.dataset.fallback;
-    return value && input.type === "number" ? Number(value) : value || undefined;
-  };
-  const options = Object.fromEntries(inputs().map((input) => [input.name, read(input)]));
-  return { ...options, offer: $("offer").value, ...(form && { text: "", data: form.read() }) };
+  const options = Object.fromEntries(inputs().map((input) => [input.name, readOption(input)]));
+  return { ...options, offer: $("offer").value, ...(form && { data: form.read() }) };
 }
