@@ -7,7 +7,7 @@ import pytest
 from tests.console.browser import chromium, expect
 from tests.trial.conftest import MARKUP, changed, exported, market, trial  # noqa: F401
 
-SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="60"><script>document.title="ran"</script></svg>'
+SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="90"><script>document.title="ran"</script></svg>'
 ATTACHING = f"""task.attach("card.md", card)
     task.attach("card.html", task.text * 40)
     task.attach("card.svg", {SVG!r})"""

@@ -14,7 +14,10 @@ from finch_agent import Agent, Fail, saved
 
 MODEL, PROMPT = "dear", "Arrange"
 URL = f"http://127.0.0.1:{os.environ['SHOP_PORT']}"
-agent = Agent(prices={"dear": (100, 500), "cheap": (10, 50)}, mcp_rebuild={"basket": ["add"]})
+agent = Agent(
+    prices={"dear": (100, 500), "cheap": (10, 50), "127.0.0.1/prints": (0, 0)},
+    mcp_rebuild={"basket": ["add"]},
+)
 
 
 def think(text):
@@ -69,6 +72,12 @@ def work(task):
         task.step("deliver", lambda: deliver(task), once=True)
         task.sleep("dry", 1)
         return Path("route.txt").read_text() + "".join(file.text() for file in task.files)
+    if task.text == "by post":
+        with httpx.Client(base_url=URL) as shop:
+            shop.post("/prints", json={"model": "A3", "prompt": "a rose"})
+            task.spend(3, "the print")
+            ready = task.wait_for("ready", lambda: shop.get("/prints/7").json())
+            return think(ready)
     if task.text == "weeds":
         think("weeds")
         raise Fail("not_flowers", "We sell flowers.")

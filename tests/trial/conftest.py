@@ -54,6 +54,12 @@ def market(tmp_path_factory):
     with models.serving() as server, serving() as shop:
         server.model.answers(answer)
         shop.routes["/mcp"] = till
+        shop.routes["/prints"] = lambda to, _: to.reply(
+            {"usage": {"prompt_tokens": 3}}, set_cookie="sid=crumb"
+        )
+        shop.routes["/private"] = lambda to, heard: to.reply(
+            {}, 200 if "crumb" in str(heard.headers) else 401
+        )
         values = {"MODEL_PORT": server.server_port, "SHOP_PORT": shop.server_port, "SHOP_KEY": KEY}
         values["BASKET"] = f"{basket.__file__} {folder / 'basket.log'}"
         env = "".join(f"{name}={value}\n" for name, value in values.items())
@@ -81,6 +87,7 @@ def exported(market):
         "markup": lambda: order(market, MARKUP, answers=(MARKUP, "large")),
         "by mcp": lambda: order(market, "by mcp", answers=()),
         "by van": lambda: order(market, "by van", Attachment(b" north", "text/plain"), answers=()),
+        "by post": lambda: order(market, "by post", answers=()),
         "weeds": lambda: order(market, "weeds", answers=(), ends="failed"),
     }
 
@@ -100,10 +107,10 @@ def trial(market, exported, tmp_path, monkeypatch):
     """Runs the command with today's agent, and says what reached the shop and the model meanwhile."""
     monkeypatch.chdir(tmp_path)
     (agent := tmp_path / "今天 agent").mkdir()
-    (agent / ".env").write_text(market.env)
     (agent / "listing.toml").write_text(LISTING)
 
-    def run(app, *flags, orders=("roses",), budget=5, as_json=True):
+    def run(app, *flags, orders=("roses",), budget=5, as_json=True, env=""):
+        (agent / ".env").write_text(market.env + env)
         (agent / "app.py").write_text(app, "utf-8")
         folders = list(map(exported, orders))
         heard, billed = len(market.shop.heard), len(market.bills)

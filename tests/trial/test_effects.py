@@ -95,7 +95,12 @@ STOPPED = {
     "a tidy-up": (app("try: refund()", "except BaseException: httpx.delete(f'{URL}/all')"), "/refund"),
     "a swallowed stop": (app("with suppress(BaseException): refund()"), "/refund"),
     "a thread": (app("(t := threading.Thread(target=refund)).start(); t.join()"), "/refund"),
-    "a car of some model": (app("httpx.post(f'{URL}/cars', json={'model': 'roadster'})"), "/cars"),
+    "a car of some model": (
+        app("httpx.post(f'{URL}/cars', json={'model': 'roadster', 'prompt': 'red'})"),
+        "/cars",
+    ),
+    "a new assistant": (app("httpx.post(f'{URL}/v1/assistants', json={'model': 'dear'})"), "/v1/assistants"),
+    "a revoked token": (app("httpx.delete(f'{URL}/oauth/tokens')"), "--allow 127.0.0.1/oauth/tokens"),
     "a card's auth": (app("refund('cards/auth')"), "/cards/auth"),
     "a vault": (
         app("import boto3", "boto3.client('secretsmanager', endpoint_url=URL).delete_secret(SecretId='a')"),
@@ -186,6 +191,33 @@ def test_a_handler_that_is_replayed_uses_no_result_twice_and_pays_once(trial):
     tried = trial(app("think('a'), task.ask('a', 'A?'), buy('red'), refund('message')", once, top=top))
     assert (tried.after["status"], len(tried.bills), tried.calls) == ("completed", 1, [])
     assert (len(tried.order["effects"]), len(tried.order["answers"])) == (2, 1)
+
+
+def test_an_effect_that_is_left_out_or_hides_its_arguments_is_marked(trial):
+    tool = "inner = lambda colour: refund(task.text); inner.__name__ = inner.__qualname__ = 'buy'"
+    tried = trial(app(tool, "saved(inner, once=True)('red')"))
+    assert [(each["name"], each["how"]) for each in tried.order["effects"]] == [
+        ("buy", "recorded, with arguments that cannot be compared"),
+        ("POST 127.0.0.1/message", "made then, but not this time"),
+    ]
+
+
+def test_a_purchase_that_looks_like_a_model_call_is_not_sent_and_nor_is_its_job_polled(trial):
+    tried = trial(changed("a rose", "a lily"), orders=["by post"], budget=2)
+    assert (tried.calls, tried.after["text"], tried.stopped) == ([], tried.order["before"]["text"], None)
+    assert (tried.spent_usd, tried.after["usd"]) == pytest.approx((tried.bills[0], 3 + tried.bills[0]))
+
+
+def test_a_read_that_is_refused_for_a_cookie_that_the_export_hid_is_no_failure_of_the_agents(trial):
+    tried = trial(changed("think(ready)", "shop.get('/private').raise_for_status()"), orders=["by post"])
+    assert (tried.calls, tried.after["status"]) == (["GET /private"], "stopped")
+    assert "an export does not keep" in tried.after["note"]
+
+
+def test_a_marked_request_shows_its_query_and_body_less_any_secret(trial):
+    line = "requests.post(f'{URL}/message?to=all', {'pass': os.environ['PASS']})"
+    tried = trial(app(line), env="PASS=correct horse 9!\n")
+    assert tried.order["effects"][0]["arguments"] == "?to=all pass=[secret]"
 
 
 def tools_called(tried):

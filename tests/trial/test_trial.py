@@ -15,14 +15,18 @@ from pathlib import Path
 
 import pytest
 
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.times import write_time
 from finch_devkit.operate.orders.usage import dollars
+from finch_devkit.testing.exports.folder import Export, Saved
+from finch_devkit.trial.child.timing import seconds_of
 from tests.stack.stand_in import eventually
 from tests.trial.conftest import APP, KEY, MARKUP, changed
 
 CHEAPER = changed(
     '"dear", "Arrange"', '"cheap", "Briefly do"', "which colour?", "what shade?", '"size",', '"big",'
 )
+COMMAND = Path(sys.executable).with_name("finch-agent")
 SCORE = """
 def brevity(result):
     print("scoring")
@@ -89,6 +93,59 @@ def test_a_trial_stops_within_one_call_of_its_budget_and_still_writes_its_page(t
     assert "Orders not tried: 1" in Path(tried.page).read_text("utf-8")
 
 
+def test_what_the_agent_spends_on_live_reads_is_held_to_the_budget_too(trial):
+    search = "[(httpx.get(f'{URL}/search/{n}'), task.spend(0.5, 'a search')) for n in range(10)]"
+    tried = trial(changed("plan = think(task.text)", search), budget=2)
+    assert (len(tried.calls), tried.spent_usd, tried.stopped) == (4, 2, "The trial's budget is spent.")
+
+
+def test_a_cost_that_is_guessed_or_unknown_is_not_shown_as_exact(market, trial, exported, tmp_path):
+    old = shutil.copytree(exported("weeds"), tmp_path / "old")
+    listed = json.loads((old / "order.json").read_text("utf-8"))
+    listed["usage"] |= {"usd": 0, "unpriced_calls": 1}
+    (old / "order.json").write_text(json.dumps(listed))
+    market.model.returns({"choices": [{"message": {"content": "Hello"}, "finish_reason": "stop"}]})
+    tried = trial(APP, old, orders=(), as_json=False)
+    assert re.search(r"at least \$0.00 → about \$\S+ +-\n\nSpent about \$", tried.result.stdout)
+
+
+def test_a_setting_that_is_a_word_of_ours_and_a_closed_pipe_lose_nothing(trial, exported, tmp_path):
+    tried = trial(APP, env="SORT=status\nUNIT=seconds\nKIND=question\nON_DONE=completed\n")
+    assert (tried.after["status"], tried.offers[0]["compared"]) == ("completed", 1)
+    command = [
+        COMMAND,
+        "trial",
+        exported("weeds"),
+        "--budget",
+        "5",
+        "--agent",
+        tried.agent,
+        "--to",
+        "page.html",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert "not_flowers" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_time_counts_the_buyers_wait_once_and_parallel_calls_once():
+    def rows(*given):
+        return [
+            Row(key, Kind(kind), key, State.DONE, started_at=at, seconds=took)
+            for key, kind, at, took in given
+        ]
+
+    then = rows(
+        ("a", "http", 1, 4), ("b", "http", 2, 4), ("q", "question", None, None), ("m", "model", 66, 4)
+    )
+    order = {"ended_at": write_time(70), "clock": {"started_at": 0, "now": 70, "deadline": 99}}
+    export = Export(Path(), order, list(map(Saved, then)))
+    # Of the 60 s between the requests and the model call, 3 were the agent's own work.
+    now = rows(("a", "http", 101, 0), ("q", "question", None, None), ("m", "model", 104, 2))
+    now[1] = now[1]._replace(saved_at=101.5)
+    assert seconds_of(export, {"a", "b", "q"}, now, 100, 106) == 1 + 5 + 60 + 2
+
+
 def test_the_handlers_own_budget_fails_the_order_as_it_would_when_deployed(trial):
     tried = trial(changed("@agent.task\n", "@agent.task(budget=0.001)\n"), orders=["roses", "markup"])
     assert [each["after"]["error"]["code"] for each in tried.orders] == ["over_budget"] * 2
@@ -109,6 +166,9 @@ def test_a_once_step_brings_back_its_files_and_its_cost_and_a_sleep_counts_witho
     assert after["text"].endswith(" north")
     assert after["usd"] == after["recorded_usd"] == before["usd"] > 0
     assert after["seconds"] > 500
+    assert tried.order["notes"][0].startswith("Model calls that were not tried: 1.")
+    capped = changed("@agent.task\n", "@agent.task(budget=0.001)\n", 'task.sleep("dry", 1)', "think('more')")
+    assert trial(capped, orders=["by van"]).after["error"]["code"] == "over_budget"
     assert tried.order["effects"][0]["how"] == "recorded, with arguments that cannot be compared"
     assert trial(changed('"dry", 1', '"dry", 10**6'), orders=["by van"]).after["status"] == "expired"
 
@@ -158,7 +218,7 @@ def test_ctrl_c_keeps_what_was_paid_for_and_leaves_no_process_or_file(market, tr
     hangs = 'httpx.get(f"{URL}/hang", params={"pid": os.getpid(), "tmp": str(task.tmp)}, timeout=60)'
     agent = trial(changed("bought = buy(colour)", hangs), orders=["weeds"]).agent
     (tmp_path / "tmp").mkdir()
-    command = [Path(sys.executable).with_name("finch-agent"), "trial", exported("weeds"), exported("roses")]
+    command = [COMMAND, "trial", exported("weeds"), exported("roses")]
     command += [exported("markup"), "--budget", "5", "--agent", agent, "--json"]
     billed, env = len(market.bills), os.environ | {"TMPDIR": str(tmp_path / "tmp")}
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:

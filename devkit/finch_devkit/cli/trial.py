@@ -24,12 +24,13 @@ from finch_devkit.operate.terminal import as_json, columns, quoted
 from finch_devkit.problem import Problem
 from finch_devkit.project.listing import read_listing
 from finch_devkit.project.paths import default_ready_file
+from finch_devkit.stack.agent_files import read_secrets
 from finch_devkit.stack.display import harmless
 from finch_devkit.testing.exports.folder import IGNORE
 from finch_devkit.trial.margins import SIDES
 from finch_devkit.trial.news import INTERRUPTED, How
 from finch_devkit.trial.orders import Source, exported, on_stack
-from finch_devkit.trial.page import claim_page, signed, write_page
+from finch_devkit.trial.page import claim_page, cost, signed, write_page
 from finch_devkit.trial.running import Heard
 from finch_devkit.trial.scoring import read_score
 from finch_devkit.trial.trial import Trial
@@ -97,9 +98,8 @@ def command(
     """
     app, allowed = find_app(agent), [name for each in allow if (name := trim(each))]
     measure, listing = read_score(score) if score else None, read_listing(app.parent)
-    trial = Trial(
-        app, listing, _sources(folders, since, until, limit, where), budget, allowed, real_aws, measure
-    )
+    values, sources = read_secrets(app.parent), _sources(folders, since, until, limit, where)
+    trial = Trial(app, values, listing, sources, budget, allowed, real_aws, measure)
     claim_page(page := _page(to))
     interrupt_on_termination()
     try:
@@ -144,8 +144,14 @@ def _page(to: Path | None) -> Path:
     return folder / f"{name}-{1 + len(list(folder.glob(f'{name}-*')))}.html"
 
 
+class _Progress(Console):
+    def on_broken_pipe(self) -> None:
+        """The page is still worth writing."""
+        self.quiet = True
+
+
 def _run(trial: Trial, scratch: Path) -> None:
-    console, count = Console(stderr=True, highlight=False, soft_wrap=True), len(trial.sources)
+    console, count = _Progress(stderr=True, highlight=False, soft_wrap=True), len(trial.sources)
     console.print(
         Text(f"Trying {count:,} order{'s' * (count != 1)}, with a budget of {dollars(trial.budget)}.")
     )
@@ -158,19 +164,19 @@ def _run(trial: Trial, scratch: Path) -> None:
 
     def tried(order: Document) -> None:
         before, after = (order[side] for side in SIDES)
-        change = f"{before['status']} → {after['status']}, {dollars(before['usd'])} → {dollars(after['usd'])}"
+        change = f"{before['status']} → {after['status']}, {cost(before)} → {cost(after)}"
         marks = dict.fromkeys(
             f"{each['name']}: {each['how']}" for each in order["effects"] if each["how"] != How.SAME
         )
         code = after["error"] and after["error"]["code"]
-        notes = filter(None, [after["note"], code, after.get("score_error"), *marks])
+        notes = filter(None, [after["note"], code, after.get("score_error"), *marks, *order["notes"]])
         lines = [
             f"{trial.passed:>{len(str(count))}}/{count}  {order['task_id']}  {change}",
             *map(quoted, notes),
         ]
         console.print(Text(harmless("\n".join(lines))))
 
-    with console.status("Starting") as status:
+    with suppress(OSError), console.status("Starting") as status:
         trial.run(scratch, working, tried)
 
 
@@ -182,18 +188,19 @@ def _summary(trial: Document) -> str:
             offer["name"],
             f"{offer['compared']} of {offer['orders']}",
             f"{before['completed']} → {after['completed']}",
-            f"{dollars(before['usd'])} → {dollars(after['usd'])}",
+            f"{cost(before)} → {cost(after)}",
             "-" if change is None else signed(change),
             *[scores] * trial["scored"],
         ]
 
     head = ["OFFER", "COMPARED", "COMPLETED", "COST", "CHANGE IN MARGIN", *["SCORE"] * trial["scored"]]
+    spent = "about " * trial["is_estimated"] + dollars(trial["spent_usd"])
     left = f" Orders not tried: {trial['not_tried']:,}." if trial["not_tried"] else ""
     lines = [
         f"\n{columns([head, *map(row, trial['offers'])])}\n",
         *trial["skipped"],
         *([trial["stopped"] + left] if trial["stopped"] else []),
-        f"Spent {dollars(trial['spent_usd'])} of {dollars(trial['budget_usd'])}. Wrote {trial['page']}",
+        f"Spent {spent} of {dollars(trial['budget_usd'])}. Wrote {trial['page']}",
         "It holds buyers' data: share it with care, and delete it when you are done.",
     ]
     return harmless("\n".join(lines))

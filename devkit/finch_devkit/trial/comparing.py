@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from finch_agent.durable.row import Kind, Row
@@ -13,115 +13,116 @@ from finch_agent.redaction import Secrets, redacted
 from finch_devkit.operate.orders.contents import as_text
 from finch_devkit.operate.orders.usage import Usage, total, usage_of
 from finch_devkit.stack.display import agents_part
-from finch_devkit.testing.exports.folder import Export, Saved
-from finch_devkit.trial.news import News
+from finch_devkit.testing.exports.folder import Export
+from finch_devkit.testing.replaying import names_of
+from finch_devkit.trial.news import How, News
 from finch_devkit.trial.running import Heard
 
 NO_REPLY = "An earlier release made this export, which lacks the reply. Export the order again to see it."
+UNTRIED = (
+    "Model calls that were not tried: {:,}. They were inside a once=True call, or went to an API that we "
+    "do not know and that is not in Agent(reads=[...]). Their old results and costs stand."
+)
 
 
-def compare(export: Export, heard: Heard, folder: Path, secrets: Secrets) -> Document:
-    """`folder` has the new files. Each file's `path` is there only for as long as the trial lasts."""
-    order, terms = export.order, export.order["terms"]
-    used = {saved.row.key: saved for saved in export.saved}
-    used = {key: used[key] for call in heard.calls if (key := call["key"])}
-    reads = Counter(
-        "recorded" if call["key"] else "live" for call in heard.calls if call["news"] == News.READ
-    )
-    document = {
-        "task_id": order["task_id"],
-        "created_at": order["created_at"],
-        **{name: terms[name] for name in ("mode", "offer_id", "quantity", "contract_test")},
-        "input": as_text(order["input"]),
-        "before": _before(export),
-        "after": _after(export, heard, used, folder, secrets),
-        "answers": [_answer(call, used) for call in heard.calls if call["news"] == News.ANSWER],
-        "effects": [_effect(call, used) for call in heard.calls if call["news"] == News.EFFECT],
-        "reads": {how: reads[how] for how in ("recorded", "live")},
-    }
-    return dict(redacted(document, secrets.for_screen))
+class Comparison:
+    """Only free text is searched for secrets: a value in `.env` may be a word of ours, such as `status`."""
 
+    def __init__(self, export: Export, heard: Heard, folder: Path, secrets: Secrets) -> None:
+        """`folder` has the new files. A file's `path` holds only for as long as the trial lasts."""
+        self._export, self._heard, self._folder, self._secrets = export, heard, folder, secrets
+        self._hide, self._saved = secrets.for_screen, {each.row.key: each for each in export.saved}
+        used = {call["key"] for call in heard.calls}
+        rows = [each.row for each in export.saved]
+        self._left = [row for row in rows if used.isdisjoint([row.key, *row.within])]
+        self._carried = total(
+            usage_of(row.usage, row.started_at)
+            for row in rows
+            if row.usage and not used.isdisjoint([row.key, *row.within])
+        )
 
-def _before(export: Export) -> Document:
-    order, reply = export.order, export.order.get("reply", {})
-    files = [each | {"path": export.file(each["sha256"])} for each in reply.get("files", ())]
-    seconds = order["ended_at"] and read_time(order["ended_at"]) - export.clock.started_at
-    error = order["error"] and order["error"] | {"cause": order["cause"] or ""}
-    side = _side(order["status"], Usage(**order["usage"]), seconds, reply.get("content", []), files, error)
-    return side | {"note": NO_REPLY if not reply and order["status"] == "completed" else None}
+    def document(self) -> Document:
+        order, terms, untried = self._export.order, self._export.order["terms"], self._carried.model_calls
+        reads = Counter("recorded" if call["key"] else "live" for call in self._calls(News.READ))
+        return {
+            **{name: order[name] for name in ("task_id", "created_at")},
+            **{name: terms[name] for name in ("mode", "offer_id", "quantity", "contract_test")},
+            "input": self._hide(as_text(order["input"])),
+            "before": self._before(),
+            "after": self._after(),
+            "answers": list(map(self._answer, self._calls(News.ANSWER))),
+            "effects": list(self._effects()),
+            "reads": {how: reads[how] for how in ("recorded", "live")},
+            "notes": [*[UNTRIED.format(untried)] * bool(untried), *map(self._hide, order.get("notes", ()))],
+        }
 
+    def _calls(self, kind: News) -> list[Document]:
+        return [call for call in self._heard.calls if call["news"] == kind]
 
-def _after(export: Export, heard: Heard, used: dict[str, Saved], folder: Path, secrets: Secrets) -> Document:
-    """What the export answered counts for what it took and cost then, as it would in a real order."""
-    ended, rows = heard.ended or {}, [saved.row for saved in export.saved]
-    inner = (row for row in rows if not used.keys().isdisjoint(row.within))
-    carried = total(usage_of(row.usage, row.started_at) for row in inner if row.usage)
-    files = [each | {"path": folder / each["sha256"]} for each in ended.get("files", ())]
-    for path in {each["path"] for each in files}:
-        text = path.read_bytes().decode(errors="surrogateescape")
-        path.write_bytes(secrets.mask(text).encode(errors="surrogateescape"))
-    spans = (span for key, span in _spans(export, rows) if key in used)
-    seconds = None if heard.stopped or ended["seconds"] is None else ended["seconds"] + _covered(spans)
-    status, error = ("stopped", None) if heard.stopped else (ended["status"], ended["error"])
-    content = [] if heard.stopped else ended.get("content", [])
-    side = _side(
-        status, total([heard.usage, carried]), seconds, content, [] if heard.stopped else files, error
-    )
-    return side | {"note": heard.stopped and heard.stopped["why"], "recorded_usd": carried.usd}
+    def _before(self) -> Document:
+        order, reply = self._export.order, self._export.order.get("reply", {})
+        ending = {
+            "status": order["status"],
+            "seconds": order["ended_at"] and read_time(order["ended_at"]) - self._export.clock.started_at,
+            "error": order["error"] and order["error"] | {"cause": order["cause"] or ""},
+        }
+        note = NO_REPLY if not reply and order["status"] == "completed" else None
+        return self._side(ending | reply, Usage(**order["usage"]), self._export.folder / "files", note)
 
+    def _after(self) -> Document:
+        """What the export answered counts for what it cost then, as it would in a real order."""
+        heard = self._heard
+        ending: Document = {"status": "stopped"} if heard.stopped else heard.ended or {}
+        for path in {self._folder / each["sha256"] for each in ending.get("files", ())}:
+            text = path.read_bytes().decode(errors="surrogateescape")
+            path.write_bytes(self._secrets.mask(text).encode(errors="surrogateescape"))
+        unpaid, note = total([self._carried, *heard.unpaid.values()]), heard.stopped and heard.stopped["why"]
+        side = self._side(ending, total([heard.usage, unpaid]), self._folder, note and self._hide(note))
+        return side | {"recorded_usd": unpaid.usd}
 
-def _side(
-    status: str,
-    usage: Usage,
-    seconds: float | None,
-    content: list[Document],
-    files: list[Document],
-    error: Document | None,
-) -> Document:
-    return {
-        "status": status,
-        "usd": usage.usd,
-        "seconds": seconds and round(seconds, 3),
-        "text": as_text(content),
-        "data": next(iter(read_content(content).data), None),
-        "files": [
-            {"name": each["name"], "path": each["path"]}
-            | {"bytes": each["path"].stat().st_size if each["path"].is_file() else None}
-            for each in files
-        ],
-        "error": error and error | {"cause": agents_part(error["cause"])},
-        "usage": usage._asdict(),
-        "score": None,
-    }
+    def _side(self, ending: Document, usage: Usage, folder: Path, note: object) -> Document:
+        content, error, files = ending.get("content", []), ending.get("error"), []
+        for each in ending.get("files", ()):
+            size = path.stat().st_size if (path := folder / Path(each["sha256"]).name).is_file() else None
+            files.append({"name": self._hide(each["name"]), "bytes": size, "path": path})
+        return {
+            "status": ending["status"],
+            "usd": usage.usd,
+            "seconds": ending.get("seconds") and round(ending["seconds"], 3),
+            "text": self._hide(as_text(content)),
+            "data": redacted(next(iter(read_content(content).data), None), self._hide),
+            "files": files,
+            "error": error
+            and {
+                "code": error["code"],
+                "message": self._hide(error.get("message", "")),
+                "cause": self._hide(agents_part(error["cause"])),
+            },
+            "usage": usage._asdict(),
+            "score": None,
+            "note": note,
+        }
 
+    def _answer(self, call: Document) -> Document:
+        saved = self._saved[call["key"]]
+        answer = None if saved.row.timed_out else self._hide(as_text(json.loads(saved.value())))
+        return {"question": self._hide(call["question"]), "answer": answer}
 
-def _answer(call: Document, used: dict[str, Saved]) -> Document:
-    saved = used[call["key"]]
-    answer = None if saved.row.timed_out else as_text(json.loads(saved.value()))
-    return {"question": call["question"], "answer": answer}
+    def _effects(self) -> Iterator[Document]:
+        """An agent that forgets to buy must not just look cheaper."""
+        for call in self._calls(News.EFFECT):
+            row = self._saved[call["key"]].row if call["key"] else None
+            yield self._effect(call["name"], call["how"], call["arguments"], row)
+        left = {row.key: row for row in self._left if row.effect and row.finished and not self._heard.stopped}
+        for row in left.values():
+            if left.keys().isdisjoint(row.within):
+                yield self._effect(names_of(row)[-1], How.LEFT, "", row)
 
-
-def _effect(call: Document, used: dict[str, Saved]) -> Document:
-    row = used[call["key"]].row if call["key"] else None
-    earlier = row.arguments if row and row.kind in (Kind.TOOL, Kind.MCP) else None
-    return {name: call[name] for name in ("name", "how", "arguments")} | {"recorded_arguments": earlier}
-
-
-def _spans(export: Export, rows: list[Row]) -> Iterator[tuple[str, tuple[float, float]]]:
-    """A question has no times, so it is taken to fill the gap between the work before and after it."""
-    idle_since, waiting = export.clock.started_at, list[str]()
-    for row in rows:
-        if row.kind is Kind.QUESTION:
-            waiting.append(row.key)
-        elif row.started_at and row.kind is not Kind.CLOCK:
-            yield from ((key, (idle_since, row.started_at)) for key in waiting)
-            yield row.key, (row.started_at, end := max(row.started_at + (row.seconds or 0), row.until))
-            idle_since, waiting = max(idle_since, end), []
-    yield from ((key, (idle_since, export.clock.now)) for key in waiting)
-
-
-def _covered(spans: Iterable[tuple[float, float]]) -> float:
-    seconds = reached = 0.0
-    for start, end in sorted(spans):
-        seconds, reached = seconds + max(0, end - max(start, reached)), max(reached, end)
-    return seconds
+    def _effect(self, name: str, how: str, arguments: str, row: Row | None) -> Document:
+        earlier = self._hide(row.arguments) if row and row.kind in (Kind.TOOL, Kind.MCP) else None
+        return {
+            "name": self._hide(name),
+            "how": how,
+            "arguments": self._hide(arguments),
+            "recorded_arguments": earlier,
+        }

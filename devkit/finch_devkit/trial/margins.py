@@ -34,11 +34,12 @@ def _change(tried: list[Document], listing: Listing) -> Document:
         sides[side] = {
             **{name: found[name] for name in ("completed", "median_seconds", "income_usd", "margin_usd")},
             "usd": found["usage"]["usd"],
-            "unpriced_calls": found["usage"]["unpriced_calls"],
+            "usage": found["usage"],
             "score": mean(order[side]["score"] for order in scored) if scored else None,
         }
     before, after = (sides[side]["margin_usd"] for side in SIDES)
-    change = None if before is None else round(after - before, 9)
+    is_known = before is not None and not any(sides[side]["usage"]["unpriced_calls"] for side in SIDES)
+    change = round(after - before, 9) if is_known else None
     return {"orders": len(tried), "compared": len(orders), **sides, "margin_change_usd": change}
 
 

@@ -23,7 +23,7 @@ BUDGET_SPENT, INTERRUPTED = "The trial's budget is spent.", "The trial was inter
 
 class News(StrEnum):
     BEGAN = "began"  # `tmp` is the working folder
-    COST = "cost"  # a row's `key` and `facts`, in place of any earlier ones
+    COST = "cost"  # a row's `key` and `facts`, in place of any earlier ones, and whether it `is_paid`
     READ = "read"  # the `key` of the export's row that answered it, or none if it was live
     EFFECT = "effect"  # `name`, `how`, `arguments`, and the `key` of any row that answered it
     ANSWER = "answer"  # the `question`, and the `key` of the row that answered it
@@ -36,3 +36,4 @@ class How(StrEnum):
     CHANGED = "recorded, with other arguments"
     UNCOMPARED = "recorded, with arguments that cannot be compared"
     LIVE = "made for real"
+    LEFT = "made then, but not this time"

@@ -41,8 +41,14 @@ def write_page(path: Path, trial: Document) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"dollars": _dollars, "duration": _duration, "plain": plain, "embedded": _embedded}
-    pieces = pages.get_template("page.html").generate(trial, How=How)
+    pages.filters |= {
+        "cost": cost,
+        "dollars": _dollars,
+        "duration": _duration,
+        "plain": plain,
+        "embedded": _embedded,
+    }
+    pieces = pages.get_template("page.html").generate(trial, SAME=How.SAME)
     with path.open("w", encoding="utf-8", errors="backslashreplace") as page:
         page.writelines(pieces)
 
@@ -50,6 +56,14 @@ def write_page(path: Path, trial: Document) -> None:
 def plain(text: str) -> str:
     """With what would reorder or hide its neighbours spelled out."""
     return harmless(text.replace("\r\n", "\n"))
+
+
+def cost(side: Document) -> str:
+    """Of one side of an order or an Offer."""
+    usage = side["usage"]
+    return ("at least " if usage["unpriced_calls"] else "about " * bool(usage["estimated_calls"])) + dollars(
+        side["usd"]
+    )
 
 
 def signed(usd: float) -> str:

@@ -30,6 +30,7 @@ class Heard:
     """All that an order's process has told so far."""
 
     costs: dict[str, Usage] = field(default_factory=dict)
+    unpaid: dict[str, Usage] = field(default_factory=dict)  # what the agent counted for recorded calls
     calls: list[Document] = field(default_factory=list)  # its reads, effects and answers
     stopped: Document | None = None
     ended: Document | None = None
@@ -44,12 +45,14 @@ class Heard:
             case News.BEGAN:
                 self.tmp = news["tmp"]
             case News.COST if (row := Row.read(news["key"], news["facts"])).usage:
-                self.costs[row.key] = usage_of(row.usage, row.started_at)
+                (self.costs if news["is_paid"] else self.unpaid)[row.key] = usage_of(
+                    row.usage, row.started_at
+                )
             case News.STOPPED:
                 self.stopped = self.stopped or news
             case News.ENDED:
                 self.ended = news
-            case _:
+            case News.READ | News.EFFECT | News.ANSWER:
                 self.calls.append(news)
 
 
@@ -107,7 +110,8 @@ def _follow(
     limit, has_begun = time.monotonic() + IMPORT_SECONDS, False
     while is_running(process) and (now := time.monotonic()) < limit:
         listen()
-        show(heard)
+        with suppress(OSError):  # nobody reads the progress any more
+            show(heard)
         if heard.tmp and not has_begun:
             limit, has_begun = now + seconds, True
         limit = min(limit, now + STOPPING_SECONDS) if heard.stopped else limit

@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 # Both must match, so that a key that was pasted under the wrong name stays hidden.
 SETTING_NAME = re.compile(r"(?i)(.*_)?(MODEL(_ID|_NAME)?|REGION|LOG_LEVEL|LANGUAGE|LOCALE|TIMEZONE|TZ)")
@@ -82,4 +82,5 @@ def _is_setting(name: str, value: str) -> bool:
 
 def _spellings(value: str) -> list[str]:
     quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
-    return [value, quote(value, safe="", errors="replace"), *(each[1:-1] for each in quoted)]
+    in_urls = (escape(value, safe="", errors="replace") for escape in (quote, quote_plus))
+    return [value, *in_urls, *(each[1:-1] for each in quoted)]

@@ -36,6 +36,7 @@ from finch_devkit.trial.child.host import Host
 from finch_devkit.trial.child.mcp import Mcp
 from finch_devkit.trial.child.recorded import Recorded
 from finch_devkit.trial.child.requests import Requests
+from finch_devkit.trial.child.timing import seconds_of
 from finch_devkit.trial.news import BUDGET_SPENT, News, Setup
 
 MAX_BUSY = 6
@@ -63,7 +64,8 @@ def main(setup: Setup, values: dict[str, str], undo: ExitStack) -> None:
     if not guard.has_stopped:
         host = Host(export, recorded, guard)
         ending = _ending(_run(agent, export, host, guard), host, guard, setup)
-        guard.tell(News.ENDED, seconds=host.now() - host.started_at, **ending)
+        seconds = seconds_of(export, recorded.used, list(host.journal.values()), host.started_at, host.now())
+        guard.tell(News.ENDED, seconds=seconds, **ending)
 
 
 def _enter_home(setup: Setup) -> None:
@@ -114,7 +116,7 @@ def _ending(outcome: Outcome, host: Host, guard: Guard, setup: Setup) -> Documen
     cause = outcome.cause
     if isinstance(cause, Unpriced):
         guard.tell(News.STOPPED, why=f"A budget cannot be kept. {cause}", ends_trial=True)
-    if outcome.code == "over_budget" and host.run and host.run.watch.options.budget == setup.budget:
+    if outcome.code == "over_budget" and host.run and host.is_the_trials(host.run):
         guard.tell(News.STOPPED, why=BUDGET_SPENT, ends_trial=True)
     trace = "".join(traceback.format_exception(cause)) if isinstance(cause, BaseException) else ""
     return ending | {
@@ -133,4 +135,5 @@ if __name__ == "__main__":
             pass  # the stop has been told
         except BaseException:
             traceback.print_exc()
+            os._exit(1)
         os._exit(0)  # with the guards in place, and with no `atexit`

@@ -65,7 +65,9 @@ class Edges:
         guard = self._guard
         if not isinstance(address, tuple):
             path = os.fsdecode(address)
-            return guard.let_through(guard.allows(path, "python"), path, f"use the socket {path}", path)
+            if _is_called_by("multiprocessing."):  # of a fork that has been allowed
+                return None
+            return guard.let_through(guard.allows(path), path, f"use the socket {path}", path)
         number, port = address[:2]
         if _is_called_by(*HTTP_CLIENTS) or is_the_orders(Run.current().watch, number, port):
             return None

@@ -13,7 +13,7 @@ from finch_agent.durable.outcomes import Pause, crashed
 from finch_agent.durable.row import Kind
 from finch_agent.durable.run import Run
 from finch_agent.errors import Misuse
-from finch_devkit.trial.news import NEWS, How, News, Setup
+from finch_devkit.trial.news import BUDGET_SPENT, NEWS, How, News, Setup
 
 
 class Guard:
@@ -24,6 +24,9 @@ class Guard:
                 self._addresses += read_addresses([name], "--allow")
         self._file, self._lock = Path(setup.folder, NEWS).open("ab", buffering=0), threading.RLock()  # noqa: SIM115
         self.is_importing, self.has_stopped = True, False
+        self.has_acted = False  # for real
+        self.may_have_paid = False  # something has gone out whose cost only the agent's `spend` can tell
+        self.budget, self.paid = setup.budget, dict[str, float]()
 
     def tell(self, news: News, **fields: Any) -> None:
         with self._lock:
@@ -45,12 +48,26 @@ class Guard:
             step = here().step
             place = f" in {step.row.name!r}" if step and step.row.kind in (Kind.STEP, Kind.TOOL) else ""
             self.stop(f"{who} would {what}{place}. To let it, for real, pass --allow {shlex.quote(flag)}.")
+        self.go_out()
         self.tell(News.EFFECT, name=name, how=How.LIVE, arguments=arguments, key=None)
+        self.has_acted = True
 
-    def stop(self, why: str) -> NoReturn:
+    def read(self, key: str | None) -> None:
+        """`key` is that of the row that answers it. With none it is about to be sent."""
+        if key is None:
+            self.go_out()
+        self.tell(News.READ, key=key)
+
+    def go_out(self) -> None:
+        """The engine holds only model calls to a budget."""
+        self.may_have_paid |= not self.is_importing
+        if round(sum(list(self.paid.values())), 9) >= self.budget:
+            self.stop(BUDGET_SPENT, ends_trial=True)
+
+    def stop(self, why: str, ends_trial: bool = False) -> NoReturn:
         """It holds even if the agent swallows the exception. Calls under way finish, and are counted."""
         self.has_stopped = True
-        self.tell(News.STOPPED, why=why, ends_trial=self.is_importing)
+        self.tell(News.STOPPED, why=why, ends_trial=ends_trial or self.is_importing)
         if Run.active:
             Run.active.halt(crashed(why))
         raise Pause(crashed(why))

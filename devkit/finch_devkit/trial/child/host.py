@@ -1,5 +1,6 @@
 """The engine's host in a trial. It gives a `once` call its recorded result, and a question its answer."""
 
+import inspect
 import math
 import shutil
 import time
@@ -13,12 +14,12 @@ from finch_agent.durable.branches import here
 from finch_agent.durable.call import Call
 from finch_agent.durable.ledger import Ledger
 from finch_agent.durable.outcomes import Asked, Paused
-from finch_agent.durable.row import Kind, Row
+from finch_agent.durable.row import Kind, Row, Usage
 from finch_agent.durable.run import Run
 from finch_agent.protocol.content import FilePart
 from finch_agent.protocol.documents import Document
 from finch_devkit.testing.exports.archives import copy_archive
-from finch_devkit.testing.exports.folder import Export
+from finch_devkit.testing.exports.folder import Export, Saved
 from finch_devkit.testing.memory import Memory
 from finch_devkit.trial.child.guard import Guard
 from finch_devkit.trial.child.recorded import Place, Recorded, is_a_servers
@@ -35,7 +36,7 @@ class Host(Memory):
         self._export, self._recorded, self._guard = export, recorded, guard
         self.worker_ends_at = self.wait_seconds = math.inf
         self.deadline = self.started_at + export.clock.deadline - export.clock.started_at
-        self.skipped = 0.0
+        self.skipped = self._unpaid = 0.0
         self.run: Run | None = None
         self._numbers: dict[str, int] = {}
         # With the order's seed, the IDs and keys that the agent draws are those that it sent.
@@ -53,14 +54,15 @@ class Host(Memory):
     def rows(self) -> list[Row]:
         self.run = run = Run.active
         vars(run.ledger)["claim"] = partial(self._claim, run)
+        run.ledger.usd -= self._unpaid
         self._guard.tell(News.BEGAN, tmp=str(run.context.tmp))
         return super().rows()
 
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
-        self.time = self.now()
-        super().save(row)
+        """A `spend` when nothing has gone out is for a call that the export answered."""
+        self._put(row, is_paid := row.kind is not Kind.SPEND or self._guard.may_have_paid)
         if row.usage:
-            self._guard.tell(News.COST, key=row.key, facts=row._replace(readings=()).facts())
+            self._guard.tell(News.COST, key=row.key, facts=row._replace(readings=()).facts(), is_paid=is_paid)
 
     def ask(self, asked: Asked) -> Row:
         if asked.name not in self.journal:
@@ -90,19 +92,28 @@ class Host(Memory):
             self._guard.stop(f"{source} is damaged. Export the order again.")
 
     def _claim(self, run: Run, call: Call, branch: str) -> str:
-        key = Ledger.claim(run.ledger, call, branch)
+        key, saved = Ledger.claim(run.ledger, call, branch), None
         if key in run.ledger.rows:
             return key
         if call.kind is Kind.SLEEP and call.lasts:
             self.skipped, call.lasts = self.skipped + call.lasts, 0
             if self.now() >= self.deadline:
                 run.halt(Paused(self.deadline))
-        elif call.effect and call.kind in (Kind.STEP, Kind.TOOL) and (row := self._result(call)):
-            self.save(row._replace(key=key, within=here().within, branch=branch))
+        elif call.effect and call.kind in (Kind.STEP, Kind.TOOL):
+            saved = self._effect(call)
+        # What it waits for was set going by a recorded effect, and the service may have forgotten that.
+        elif (
+            call.every
+            and not self._guard.has_acted
+            and (saved := self._recorded.take((call.kind, call.name)))
+        ):
+            self._guard.read(saved.row.key)
+        if saved:
+            self._put(self._result(call, saved)._replace(key=key, within=here().within, branch=branch), False)
             run.ledger.put(self.journal[key])
         return key
 
-    def _result(self, call: Call) -> Row | None:
+    def _effect(self, call: Call) -> Saved | None:
         """None if it is to be made for real."""
         guard, name, arguments = self._guard, call.name, call.arguments or _shown(call)
         places: list[Place] = [(call.kind, name, call.content), ("function", call.tool, call.content)]
@@ -112,21 +123,49 @@ class Host(Memory):
             what = f"run the once=True {call.kind} {name!r}, which has no recorded result"
             guard.let_through(guard.allows(name), name, what, name, arguments)
             return None
-        row = saved.row
-        # A step that is a lambda or a closure is known only by its name.
-        is_known = not any(each == "" or each.startswith("step:") for each in (call.content, row.content))
-        how = How.UNCOMPARED if not is_known else How.SAME if row.content == call.content else How.CHANGED
-        guard.tell(News.EFFECT, name=name, how=how, arguments=arguments, key=row.key)
-        for file in row.files:
+        contents = call.content, saved.row.content
+        if any(each == "" or each.startswith("step:") for each in contents):  # it is known only by its name
+            how = How.UNCOMPARED
+        elif contents[0] != contents[1]:
+            how = How.CHANGED
+        else:
+            how = How.UNCOMPARED if _is_closure(call) else How.SAME
+        guard.tell(News.EFFECT, name=name, how=how, arguments=arguments, key=saved.row.key)
+        return saved
+
+    def _result(self, call: Call, saved: Saved) -> Row:
+        """With what was spent inside it, for the handler's own budget and its `spent`."""
+        for file in (row := saved.row).files:
             self.kept[file.sha256] = self._file(file.sha256, f"the file {file.name!r}").read_bytes()
+        usd = sum(each.row.usd for each in self._export.saved if row.key in each.row.within)
         kept: Document = {each: getattr(row, each) for each in RESULT}
-        kept |= {"effect": True, "tool": call.tool, "content": call.content, "value": saved.value()}
-        return Row("", call.kind, name, **kept)
+        kept |= {"effect": call.effect, "tool": call.tool, "content": call.content, "value": saved.value()}
+        return Row("", call.kind, call.name, started_at=self.now(), usage=Usage(usd) if usd else None, **kept)
+
+    def _put(self, row: Row, is_paid: bool) -> None:
+        self.time = self.now()
+        Memory.save(self, row)
+        if is_paid and row.usage:
+            self._guard.paid[row.key] = row.usd
+        elif (
+            not is_paid and self.run and self.is_the_trials(self.run)
+        ):  # which holds only what is really paid
+            self.run.ledger.usd -= row.usd
+            self._unpaid += row.usd
+
+    def is_the_trials(self, run: Run) -> bool:
+        """Whether that run's budget is, and not its handler's own."""
+        return bool(run.watch and run.watch.options.budget == self._guard.budget)
 
     def _file(self, sha256: str, what: str) -> Path:
         if not (path := self._export.file(sha256)).is_file():
             self._guard.stop(f"The export lacks {what}. Put a copy at {path}.")
         return path
+
+
+def _is_closure(call: Call) -> bool:
+    """What it has captured is no part of its identity."""
+    return bool(getattr(inspect.unwrap(getattr(call.work, "func", call.work)), "__closure__", None))
 
 
 def _shown(call: Call) -> str:

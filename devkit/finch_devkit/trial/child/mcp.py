@@ -83,7 +83,7 @@ class Mcp:
         rebuilds = request.tool in Run.current().watch.options.mcp_rebuild.get(own, ())
         if server.hints.get(request.tool, {}).get("readOnlyHint") or READS.fullmatch(request.method):
             saved = self._recorded.take(place)
-            guard.tell(News.READ, key=saved and saved.row.key)
+            guard.read(saved.row.key if saved else None)
         else:
             arguments = identity.shown(request.stored.get("arguments") or {})
             same = self._recorded.take(place)

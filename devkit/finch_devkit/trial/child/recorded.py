@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from finch_agent.adapters.http import records
+from finch_agent.adapters.http.calls import UNSTORED
 from finch_agent.durable.row import Kind, Row
 from finch_devkit.testing.exports.folder import Export, Saved
 
@@ -23,27 +24,31 @@ def is_a_servers(question: str) -> bool:
 
 class Recorded:
     def __init__(self, export: Export) -> None:
-        self._places, self._used = defaultdict[Place, deque[Saved]](deque), set[str]()
+        self._places, self.used = defaultdict[Place, deque[Saved]](deque), set[str]()
         self._lock, by_key = threading.Lock(), {each.row.key: each for each in export.saved}
-        self.models: set[Place] = set()  # the addresses whose replies have reported a model's usage
-        self.sign_ins: set[Place] = set()  # and those that gave a credential
+        self.unstored: dict[Place, str] = {}  # by address: the encoding of a reply that was not kept
         for saved in export.saved:
             row, rest = saved.row, by_key.get(saved.row.key + records.REST)
-            if row.kind is Kind.HTTP:
-                self.models |= {address(row)} if row.usage and row.usage.tokens else set()
-                self.sign_ins |= {address(row)} if row.encoding == records.CREDENTIAL else set()
+            if row.kind is Kind.HTTP and row.encoding in UNSTORED and not rest:
+                self.unstored[address(row)] = row.encoding
             if rest:
                 saved = Saved(row._replace(encoding=rest.row.encoding), record=rest.record)
             for place in _places(saved) if row.finished else ():
                 self._places[place].append(saved)
+
+    def has(self, *places: Place) -> bool:
+        with self._lock:
+            return any(
+                each.row.key not in self.used for place in places for each in self._places.get(place, ())
+            )
 
     def take(self, *places: Place) -> Saved | None:
         """The earliest that is unused, in the first of these places to have one."""
         with self._lock:
             for left in filter(None, map(self._places.get, places)):
                 while left:
-                    if (saved := left.popleft()).row.key not in self._used:
-                        self._used.add(saved.row.key)
+                    if (saved := left.popleft()).row.key not in self.used:
+                        self.used.add(saved.row.key)
                         return saved
         return None
 

@@ -7,15 +7,14 @@ from typing import Any
 from urllib.parse import unquote_plus, urlsplit
 
 from finch_agent.adapters.http import calls, policy, records
-from finch_agent.adapters.http.calls import Exchange
+from finch_agent.adapters.http.calls import UNSTORED, Exchange
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.http.incoming import Incoming
 from finch_agent.adapters.models import exchange as models
-from finch_agent.adapters.models import unlisted
 from finch_agent.adapters.models.apis import recognise
-from finch_agent.adapters.models.events import dig
 from finch_agent.adapters.servers import is_the_orders
 from finch_agent.adapters.watching import Watch, current
+from finch_agent.durable.run import Run
 from finch_devkit.testing.exports.folder import Saved
 from finch_devkit.trial.child.guard import Guard
 from finch_devkit.trial.child.recorded import Place, Recorded
@@ -29,6 +28,7 @@ VAULT_WRITE = re.compile(
     r"(?:Put|Create|Update|Delete|Restore|Rotate|Schedule|Cancel|Enable|Disable|Revoke|Retire|Remove|Import"
     r"|Replicate|Tag|Untag)"
 )
+ANALYTICS = re.compile(r"\w+\.i\.posthog\.com|api\.segment\.io")  # an event there may set off an email
 Send = Callable[[dict[str, str]], Any]
 
 
@@ -53,6 +53,8 @@ class Requests:
         acts = [(urlsplit(str(each)), "have a model's maker call the MCP server at {}") for each in servers]
         acts += [(own, "add to a conversation that {} stores")] if body.get("conversation") else []
         acts += [(own, "call a model at {}, outside any budget")] if guard.is_importing else []
+        # A model with a price of 0 is one that the agent counts by itself.
+        guard.may_have_paid |= Run.current().watch.options.prices.get(request.model) == (0, 0)
         for url, what in acts:
             host = url.hostname or ""
             guard.let_through(guard.allows_host(host, url.port, url.path), host, what.format(host), host)
@@ -65,7 +67,8 @@ class Requests:
             return exchange
         request = exchange.request if exchange else Request(method, url, headers)
         is_special = "upgrade" in request.headers or "x-vault-token" in request.headers
-        if policy.is_plumbing(request) and not (is_special or policy.VAULTS.fullmatch(request.host)):
+        is_special |= any(each.fullmatch(request.host) for each in (policy.VAULTS, ANALYTICS))
+        if policy.is_plumbing(request) and not is_special:
             return exchange
         if is_the_orders(watch, request.host, request.port):  # what that server sends on is seen in turn
             return exchange
@@ -78,58 +81,79 @@ class Requests:
 
     def _perform(self, watch: Watch, exchange: Exchange, send: Send) -> Incoming:
         def answer(replaced: dict[str, str]) -> Incoming:
-            found = self._answer(watch, exchange)
-            return Incoming(found._replace(body=b""), iter([found.body])) if found else send(replaced)
+            if found := self._answer(watch, exchange):
+                return Incoming(found._replace(body=b""), iter([found.body]))
+            return self._examined(exchange.request, send(replaced))
 
-        return Exchange.perform(exchange, send if self._is_live(watch, exchange) else answer)
+        self._count_only_if_sent(watch, exchange)
+        return Exchange.perform(exchange, send if self._is_live(exchange.request) else answer)
 
     def _perform_async(self, watch: Watch, exchange: Exchange, send: Send) -> Awaitable[Incoming]:
         async def answer(replaced: dict[str, str]) -> Incoming:
-            found = self._answer(watch, exchange)
-            return Incoming(found._replace(body=b""), _once(found.body)) if found else await send(replaced)
+            if found := self._answer(watch, exchange):
+                return Incoming(found._replace(body=b""), _once(found.body))
+            return self._examined(exchange.request, await send(replaced))
 
-        return Exchange.perform_async(exchange, send if self._is_live(watch, exchange) else answer)
+        self._count_only_if_sent(watch, exchange)
+        return Exchange.perform_async(exchange, send if self._is_live(exchange.request) else answer)
 
-    def _is_live(self, watch: Watch, exchange: Exchange) -> bool:
-        """Whether it calls a model or fetches a credential, whatever the export has."""
+    def _count_only_if_sent(self, watch: Watch, exchange: Exchange) -> None:
+        """A budget refuses a request that names a `model` with no price, though it may be a car's."""
         request = exchange.request
-        if request.method == "POST" and self._is_a_models(request):
-            return True
-        if policy.fetches_credentials(request):
-            return not VAULT_WRITE.match(policy.aws_call(request)[1])
-        # It costs nothing if it is not sent, though it may name a `model`, of a car say.
-        exchange._is_metered &= policy.is_read(watch, request) or self._is_allowed(request)
-        is_sign_in = policy.names_a_token(request) and policy.signs_in(request)
-        return is_sign_in and self._address(request) in self._recorded.sign_ins
+        may_go = policy.is_read(watch, request) or self._is_allowed(request)
+        exchange._is_metered &= may_go and not self._recorded.has(*self._places(watch, request))
 
-    def _is_a_models(self, request: Request) -> bool:
+    def _is_live(self, request: Request) -> bool:
+        """Whether it calls a model or fetches a credential, whatever the export has.
+
+        A model API that the engine does not list is no exception, since it may as well be a shop's.
+        """
         route = recognise(request.method, request.url)
         if listed := route and models.read_request(route, request.headers, b"".join(request.body)):
-            return not listed.later
-        is_named = isinstance(request.fields.get("model"), str)
-        is_sure = is_named and any(dig(request.fields, place) for place in unlisted.SURE_PROMPTS)
-        return not self._guard.is_importing and (is_sure or self._address(request) in self._recorded.models)
+            return listed.api.paid == "now" and not listed.later
+        if request.method not in ("GET", "POST") or VAULT_WRITE.match(policy.aws_call(request)[1]):
+            return False
+        gave_one = self._recorded.unstored.get(self._address(request)) == records.CREDENTIAL
+        is_sign_in = gave_one and policy.names_a_token(request) and policy.signs_in(request)
+        return is_sign_in or policy.fetches_credentials(request)
+
+    def _places(self, watch: Watch, request: Request) -> list[Place]:
+        """A read's digest no longer fits if it is made of text that the export has changed."""
+        is_exact = policy.is_read(watch, request) and not _is_hidden(request.url, request.fields)
+        return [(f"http:{request.digest}",), *[self._address(request)] * (not is_exact)]
 
     def _answer(self, watch: Watch, exchange: Exchange) -> records.Record | None:
         """None if it is to be sent."""
         guard, request = self._guard, exchange.request
-        name, own = "".join(self._address(request)[1:]), (f"http:{request.digest}",)
+        _, head, path = self._address(request)
+        name = f"{head}{' ' * (not path.startswith('/'))}{path}"
         if "upgrade" in request.headers:
             what = f"open a WebSocket to {request.host}, whose messages cannot be seen"
             guard.let_through(self._is_allowed(request), name, what, request.host)
             return None
+        if ANALYTICS.fullmatch(request.host) and request.method == "POST":
+            return records.Record(200, "OK", [("content-type", "application/json")], b"{}")
+        saved = self._recorded.take(*self._places(watch, request))
         if policy.is_read(watch, request):
-            # Its digest no longer fits if it is made of text that the export has changed.
-            is_changed = HIDDEN.search(unquote_plus(f"{request.url} {request.fields}"))
-            saved = self._recorded.take(own, *[self._address(request)] * bool(is_changed))
-            guard.tell(News.READ, key=saved and saved.row.key)
-        elif saved := self._recorded.take(own, self._address(request)):
-            how = How.SAME if saved.row.key.startswith(own[0]) else How.CHANGED
+            guard.read(saved.row.key if saved else None)
+        elif saved:
+            how = How.SAME if request.digest in saved.row.key else How.CHANGED
             guard.tell(News.EFFECT, name=name, how=how, arguments=_shown(request), key=saved.row.key)
         else:
-            what = f"send {name}, which has no recorded reply and is not among its reads=[...]"
-            guard.let_through(self._is_allowed(request), name, what, request.host, _shown(request))
+            why = UNSTORED.get(self._recorded.unstored.get(self._address(request), ""), "").partition(".")[0]
+            lack = f"whose reply was not stored, since it was {why}" if why else "which has no recorded reply"
+            flag = request.host + path * (path == request.path != "/")
+            guard.let_through(self._is_allowed(request), name, f"send {name}, {lack}", flag, _shown(request))
         return self._reply(exchange, saved) if saved else None
+
+    def _examined(self, request: Request, incoming: Incoming) -> Incoming:
+        """Such a refusal is the trial's doing, and must not count against today's agent."""
+        if incoming.record.status >= 400 and _is_hidden(request.url, request.fields, request.headers):
+            self._guard.stop(
+                f"{request.host} refused a request that needs a cookie, a signed URL or a secret from the "
+                "order, which an export does not keep."
+            )
+        return incoming
 
     def _reply(self, exchange: Exchange, saved: Saved) -> records.Record:
         record = records.load(saved.value(), exchange.request.keys)
@@ -152,11 +176,16 @@ def _objects(value: object) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
+def _is_hidden(*parts: object) -> bool:
+    return any(HIDDEN.search(unquote_plus(str(part))) for part in parts)
+
+
 def _shown(request: Request) -> str:
-    """Its body, whole or not at all, since half a secret could not be hidden."""
-    if (size := request.body.size) > SHOWN_BYTES:
-        return f"{size:,} bytes"
-    return records.masked(b"".join(request.body), request.keys).decode(errors="replace")
+    """Its query and its body, each whole or not at all, since half a secret could not be hidden."""
+    size, query = request.body.size, request.target.partition("?")[2]
+    body = f"{size:,} bytes".encode() if size > SHOWN_BYTES else b"".join(request.body)
+    shown = (f"?{query} ".encode() if 0 < len(query) <= SHOWN_BYTES else b"") + body
+    return records.masked(shown, request.keys).decode(errors="replace").strip()
 
 
 async def _once(body: bytes) -> AsyncIterator[bytes]:
