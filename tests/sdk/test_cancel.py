@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+import anyio
 import pytest
 
 from finch_agent import Canceled, current_task, saved
@@ -282,7 +283,8 @@ def test_a_once_step_beside_others_finishes_and_its_branch_can_undo_it(world, ag
     assert (world.ending(task_id)["status"], undone) == ("canceled", ["job-7"])
 
 
-def test_a_task_group_that_a_cancel_ends_does_not_take_a_once_steps_result(world, agent):
+@pytest.mark.parametrize("library", ["asyncio", "anyio"])
+def test_a_task_group_that_a_cancel_ends_does_not_take_a_once_steps_result(world, agent, library):
     undone, heard = [], []
 
     async def buy():
@@ -300,15 +302,16 @@ def test_a_task_group_that_a_cancel_ends_does_not_take_a_once_steps_result(world
             raise
 
     async def hear_first(task):
+        await asyncio.sleep(0.02)
         world.cancel(task_id)
         heard.append(True)
         task.progress("Too late")
 
     @agent.task
     async def job(task):
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(order(task))
-            tasks.create_task(hear_first(task))
+        async with anyio.create_task_group() if library == "anyio" else asyncio.TaskGroup() as tasks:
+            for branch in (order, hear_first):
+                tasks.start_soon(branch, task) if library == "anyio" else tasks.create_task(branch(task))
 
     task_id = world.start()
     assert (world.ending(task_id)["status"], undone) == ("canceled", ["job-7"])

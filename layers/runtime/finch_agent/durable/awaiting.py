@@ -70,7 +70,9 @@ async def _try(run: Run, driver: Driver, begun: Awaitable[Any] | None) -> None:
     except asyncio.CancelledError:
         if isinstance(run.stop, Ended) and driver.call.effect and not (driver.cleaning or here().sheltered):
             # A TaskGroup passes on the cancel that another branch heard. This one needs its result, to undo.
-            await asyncio.wait([task])
+            while not task.done():  # anyio's group cancels again and again
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([task])
             return task.result()
         if attempt not in run.awaited and not task.done():
             task.cancel()
