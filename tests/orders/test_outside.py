@@ -329,9 +329,9 @@ def test_the_console_has_the_requests_and_files_and_counts_what_a_run_replayed(o
     with Page(orders.dev.ready().console_url) as page:
         page.start("task", "buy")
         page.find("span", name="count", state="failed")
-        spans = {each["arguments"] or each["name"]: each for each in page.items("span")}
-        assert (spans["two"]["note"], spans["/missing"]["note"]) == ("3 files changed", "status 404")
-        assert [(each["title"], each["text"]) for each in spans["/missing"]["parts"]] == [
+        page.find("span", name="two", note="3 files changed")  # the lines with an error are filled in first
+        missing = page.find("span", arguments="/missing", note="status 404")
+        assert [(each["title"], each["text"]) for each in missing["parts"]] == [
             ("path", "/missing"),
             ("reply", '{\n  "error": "No such page"\n}'),
             ("error", "HTTP 404"),
@@ -340,8 +340,13 @@ def test_the_console_has_the_requests_and_files_and_counts_what_a_run_replayed(o
         page.heard(thread, "question")
         page.say(thread, "No")
         page.find("thread", id=thread, status="completed")
-        resumes = eventually(lambda: [resume for each in page.items("order") for resume in each["resumes"]])
-        assert resumes[0]["replayed"] == 18  # not the sign-in, which is sent again
+        # A run gives its count as it ends, which is after the order has.
+        counts = eventually(
+            lambda: [
+                run["replayed"] for each in page.items("order") for run in each["resumes"] if run["replayed"]
+            ]
+        )
+        assert counts[0] == 18  # not the sign-in, which is sent again
 
 
 def test_until_stops_a_test_after_a_request(orders, finch):
