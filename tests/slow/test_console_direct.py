@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.console.browser import expect
@@ -12,6 +13,7 @@ from tests.console.screens import dev as dev
 from tests.console.screens import page as page
 from tests.console.screens import save as save
 from tests.console.screens import screen as screen
+from tests.stack.stand_in import eventually
 
 
 def sent_by_direct(page):
@@ -42,7 +44,7 @@ def test_the_direct_form_follows_the_schema(page):
         form.get_by_label("Edit as JSON").click()
 
 
-@cramped
+@sized
 def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(page, save):
     open_mode(page, "Direct API")
     sent_by_direct(page)
@@ -51,6 +53,9 @@ def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(
     for name, text in typed.items():
         page.get_by_label(name).fill(text)
     changed = APP.replace('"ring"', '"band"').replace('["warm", "cold"]', '["cold"]')
+    changed = changed.replace(
+        '"array", "items": ', '"object", "properties": {"a": {}}, "additionalProperties": '
+    )
     save("app.py", changed.replace('{"type": "string"}, {', '{"type": "string", "maxLength": 20}, {'))
     expect(page.get_by_label("band")).to_have_value("")
     expect(page.locator("#outcome")).to_be_empty()
@@ -66,10 +71,12 @@ def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(
 @cramped
 def test_the_preview_is_what_goes_on_the_wire_by_post_and_by_get(page, dev, save):
     def on_the_wire():
-        with page.expect_response("**/direct"):
-            page.get_by_role("button", name="Call").click()
         with Page(dev.ready().console_url) as client:
-            return client.items("row", label="direct", group="request")[-1]
+            calls = partial(client.items, "row", label="direct", group="request")
+            before = {row["id"] for row in calls()}
+            with page.expect_response("**/direct"):
+                page.get_by_role("button", name="Call").click()
+            return eventually(lambda: [row for row in calls() if row["id"] not in before])[-1]
 
     large, long = str(2**63 + 1), "0.12345678901234567890123"
     example = f'"Wren", "count": {large}, "nick": None'

@@ -2,7 +2,7 @@
 
 from tests.console.browser import expect
 from tests.console.screens import browser as browser
-from tests.console.screens import cramped, entry, in_sight, open_mode, open_pane, order, say
+from tests.console.screens import cramped, entry, in_sight, open_mode, open_pane, order, say, sized
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
 from tests.console.screens import screen as screen
@@ -24,7 +24,7 @@ def test_a_long_reply_opens_at_its_first_line_and_bold_text_in_its_file_wraps(pa
     expect(first).not_to_be_in_viewport()  # News does not take the reader back.
 
 
-@cramped
+@sized
 def test_the_reply_after_a_long_one_is_followed(page):
     say(page, "long")
     expect(entry(page, "agent")).to_be_visible()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.console.browser import expect
 from tests.console.page import APP
-from tests.console.screens import attach, choose, cramped, entry, in_sight, open_mode, saving, say
+from tests.console.screens import attach, choose, cramped, entry, in_sight, open_mode, saving, say, sized
 from tests.console.screens import browser as browser
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
@@ -35,7 +35,7 @@ LISTING = "".join(
         offer("Twin", TOPIC, 'test_input = { topic = "Wings" }'),
         offer("Long", f'form = {{ {LONG}, pages = {{ type = "integer", default = {2**53 + 1} }} }}'),
         offer("Gold", 'id = "gold-1"'),
-        offer("Talk", mode="conversation"),
+        offer("Talk", "seconds = 20", mode="conversation"),
     ]
 )
 
@@ -76,7 +76,7 @@ def test_an_offer_with_no_id_never_runs_another_offers_handler(page):
     assert len(ids) == 2 and not ids & {"gold-1", "gold-2"}
 
 
-@cramped
+@sized
 def test_a_bad_offer_id_says_why_and_run_again_takes_the_id_that_is_listed_now(page, save):
     start(page, "Gold")
     option(page, "Offer ID", "gold 1")
@@ -172,3 +172,12 @@ def test_a_form_has_the_keys_of_its_hint_and_never_drops_the_focus(page):
     assert received(page)["form"] == {"topic": "one\ntwo", "pages": 2}
     expect(page.locator("#composer")).to_be_hidden()
     expect(page.locator("#stage")).to_be_focused()
+
+
+def test_on_a_touch_screen_enter_starts_a_new_line(page):
+    page.context.new_cdp_session(page).send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    start(page, "Brief")
+    expect(page.locator(".hint")).to_be_hidden()
+    page.get_by_label("topic").fill("one")
+    page.keyboard.type("\ntwo")
+    expect(page.get_by_label("topic")).to_have_value("one\ntwo")

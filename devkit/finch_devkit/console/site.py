@@ -102,15 +102,9 @@ class Site:
 
     def show_listing(self, listing: Listing) -> None:
         self.buyer.listing = listing
-        offers = [
-            asdict(offer)
-            | {
-                "price": str(offer.price),
-                "form": _as_text(offer.form),
-                "test_input": _as_text(offer.test_input),
-            }
-            for offer in listing.offers
-        ]
+        offers = [asdict(offer) | {"price": str(offer.price)} for offer in listing.offers]
+        for offer in offers:
+            offer |= {name: _as_text(offer[name]) for name in ("form", "test_input")}
         self._feed.put("agent", "agent", offers=offers)
 
     def answer(self, request: Request) -> Reply:

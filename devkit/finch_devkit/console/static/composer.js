@@ -132,9 +132,11 @@ export function startComposer(onRefresh, openThread) {
   $("composer").onkeydown = (event) => {
     // Enter also picks a candidate in a Chinese input method, which Safari reports only as key 229.
     if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
-    if (!event.target.matches(event.shiftKey ? "input" : "input, textarea")) return;
+    // A touch screen's keyboard has no Shift+Enter, so there only the button sends.
+    const newLine = event.shiftKey || matchMedia("(pointer: coarse)").matches;
+    if (!event.target.matches(newLine ? "input" : "input, textarea")) return;
     event.preventDefault();
-    if (!event.shiftKey) $("send").click();
+    if (!newLine) $("send").click();
   };
   $("more").onclick = () => showOptions($("options").hidden);
   $("discard").onclick = () => changed(clearMessage(draft));

@@ -120,7 +120,8 @@ function control(name, schema, value, required, place) {
   const holds = (test) => value === undefined || test(value);
   const listed = (spelling) => !spelling || values.some((each) => spelled(each) === spelling);
   if (values && listed(place.typed[place.path] ?? spelled(value))) return choice(values, value);
-  if (Object.keys(schema.properties ?? {}).length && holds(isObject)) return group(schema, value, required, place);
+  if (Object.keys(schema.properties ?? {}).length && holds(isObject) && !place.typed[place.path])
+    return group(schema, value, required, place);
   if (schema.type === "string" && holds((given) => typeof given === "string" && !given.includes("\r")))
     return text(schema, value, place);
   const source = indent(value);
