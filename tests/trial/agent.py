@@ -50,6 +50,13 @@ async def connected(transport):
         yield call
 
 
+async def by_aiohttp(path):
+    import aiohttp
+
+    async with aiohttp.ClientSession() as session, session.post(f"{URL}/{path}") as reply:
+        return await reply.json()
+
+
 async def shop_by_mcp(task):
     from mcp import StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
@@ -78,6 +85,8 @@ def work(task):
             task.spend(3, "the print")
             ready = task.wait_for("ready", lambda: shop.get("/prints/7").json())
             return think(ready)
+    if task.text == "by aiohttp":
+        return asyncio.run(by_aiohttp("buy"))
     if task.text == "weeds":
         think("weeds")
         raise Fail("not_flowers", "We sell flowers.")

@@ -16,6 +16,7 @@ from tests.orders import basket
 from tests.saving.shop import serving
 
 APP = Path(__file__).with_name("agent.py").read_text("utf-8")
+OFFER = "0c0ffee0-0000-4000-8000-000000000001"
 KEY = "sk-florist-0123456789"
 MARKUP = "<img src=x onerror=\"document.title='ran'\"></div><script>document.title='ran'</script> & 玫瑰"
 PRICES = {"dear": (100, 500), "cheap": (10, 50)}
@@ -61,6 +62,7 @@ def market(tmp_path_factory):
             {}, 200 if "crumb" in str(heard.headers) else 401
         )
         values = {"MODEL_PORT": server.server_port, "SHOP_PORT": shop.server_port, "SHOP_KEY": KEY}
+        values["BEST_OFFER"] = OFFER
         values["BASKET"] = f"{basket.__file__} {folder / 'basket.log'}"
         env = "".join(f"{name}={value}\n" for name, value in values.items())
         with contextlib.closing(Dev(folder, APP, env)) as dev, Finch(dev.ready()) as finch:
@@ -88,6 +90,8 @@ def exported(market):
         "by mcp": lambda: order(market, "by mcp", answers=()),
         "by van": lambda: order(market, "by van", Attachment(b" north", "text/plain"), answers=()),
         "by post": lambda: order(market, "by post", answers=()),
+        "by aiohttp": lambda: order(market, "by aiohttp", answers=()),
+        "offered": lambda: order(market, "weeds", answers=(), ends="failed", offer_id=OFFER),
         "weeds": lambda: order(market, "weeds", answers=(), ends="failed"),
     }
 

@@ -26,13 +26,6 @@ async def by_httpx(path):
         return (await client.post(f"{URL}/{path}")).json()
 
 
-async def by_aiohttp(path):
-    import aiohttp
-
-    async with aiohttp.ClientSession() as session, session.post(f"{URL}/{path}") as reply:
-        return await reply.json()
-
-
 def refund(path="refund"):
     return requests.post(f"{URL}/{path}").json()
 
@@ -82,6 +75,12 @@ def test_each_client_gets_the_recorded_reply_even_inside_a_step_and_only_once(tr
     )
     assert tried.after["status"] == "stopped"
     assert "POST 127.0.0.1/message, which has no recorded reply" in tried.after["note"]
+
+
+def test_a_reply_that_aiohttp_unpacked_is_in_the_export(trial):
+    pytest.importorskip("aiohttp")
+    tried = trial(APP, orders=["by aiohttp"])
+    assert (tried.calls, tried.after["data"]) == ([], tried.order["before"]["data"])
 
 
 STOPPED = {

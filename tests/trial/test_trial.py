@@ -146,6 +146,11 @@ def test_the_time_counts_the_buyers_wait_once_and_parallel_calls_once():
     assert seconds_of(export, {"a", "b", "q"}, now, 100, 106) == 1 + 5 + 60 + 2
 
 
+def test_an_offers_id_that_is_among_the_agents_values_still_chooses_its_handler(trial):
+    app = APP + "\nagent.task(offer=os.environ['BEST_OFFER'])(lambda task: 'The best')"
+    assert trial(app, orders=["offered"]).after["text"] == "The best"
+
+
 def test_the_handlers_own_budget_fails_the_order_as_it_would_when_deployed(trial):
     tried = trial(changed("@agent.task\n", "@agent.task(budget=0.001)\n"), orders=["roses", "markup"])
     assert [each["after"]["error"]["code"] for each in tried.orders] == ["over_budget"] * 2

@@ -39,6 +39,7 @@ from finch_devkit.testing.exports.archives import copy_archive
 from finch_devkit.testing.exports.folder import (
     CODINGS,
     ORDER,
+    PACKING,
     Export,
     Saved,
     files_of,
@@ -93,16 +94,19 @@ class _Writer:
         rows += [row for row in order.rows if is_aside(row) and row.kind is not Kind.CLOCK]
         # Where a replay's clock starts: after the last work that was done in time.
         stood_at = max([task.created_at, *(row.saved_at for row in rows if row.saved_at < task.deadline)])
+        # Only free text is searched. A value of the agent's may be its Offer's ID, or a word of ours.
+        hidden, terms = partial(self._json, what="the input"), terms_of(order.dispatch)
+        error = order.detail.get("error")
         head = {
             **summary(task),
             "clock": {"started_at": task.created_at, "now": stood_at, "deadline": task.deadline},
-            "error": order.detail.get("error"),
-            "cause": task.cause,
+            "error": error and {name: hidden(text) for name, text in error.items()},
+            "cause": hidden(task.cause),
             "usage": order.usage._asdict(),
-            "terms": terms_of(order.dispatch),
-            "input": self._parts(input_parts(order.request)),
+            "terms": terms | {"parameters": hidden(terms["parameters"])},
+            "input": hidden(self._parts(input_parts(order.request))),
+            "reply": self._delivered(rows),
         }
-        head = self._json(head, "the input") | {"reply": self._delivered(rows)}
         export = Export(folder, head, [*map(self._saved, rows), *_clock(order.rows)])
         (folder / "files").mkdir()
         for file in self._inputs:
@@ -150,7 +154,11 @@ class _Writer:
 
     def _record(self, record: Record, what: str) -> Record | None:
         coding, body = record.header("content-encoding").lower(), record.decoded(MAX_STEP_BYTES + 1)
-        if len(body) > MAX_STEP_BYTES or (body and coding not in ("", "identity") and body == record.body):
+        is_as_stored = bool(body) and coding not in ("", "identity") and body == record.body
+        if is_as_stored and _is_unpacked(coding, body):  # aiohttp does that before we see it
+            headers = [each for each in record.headers if each[0].lower() not in PACKING]
+            return self._record(record._replace(headers=headers), what)
+        if len(body) > MAX_STEP_BYTES or is_as_stored:
             self.notes.append(f"A reply of {what} is left out, since it cannot be searched for secrets.")
             return None
         headers = [
@@ -227,6 +235,13 @@ class _Writer:
     def _note_change(self, changed: bool, what: str) -> None:
         if changed:
             self.notes.append(f"A secret or a signed URL was taken out of {what}.")
+
+
+def _is_unpacked(coding: str, body: bytes) -> bool:
+    try:
+        return bool(body.decode())
+    except UnicodeDecodeError:
+        return coding == "gzip" and not body.startswith(b"\x1f\x8b")
 
 
 def _clock(rows: list[Row]) -> list[Saved]:

@@ -40,6 +40,7 @@ TERMS = ("invocation_id", "mode", "offer_id", "quantity", "contract_test", "para
 SLOT = ("slot_id", "asset_id", "media_types", "max_bytes", "kind")
 # A reply is compressed again for a replay, since an agent that uses urllib undoes that itself.
 CODINGS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
+PACKING = ("content-encoding", "content-length")  # the headers that no longer hold once that is undone
 SUFFIXES = {"json": "json", "html": "html", "xml": "xml", "text/": "txt"}
 
 

@@ -15,13 +15,12 @@ from finch_agent.adapters.models.apis import recognise
 from finch_agent.adapters.servers import is_the_orders
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable.run import Run
-from finch_devkit.testing.exports.folder import Saved
+from finch_devkit.testing.exports.folder import PACKING, Saved
 from finch_devkit.trial.child.guard import Guard
 from finch_devkit.trial.child.recorded import Place, Recorded
 from finch_devkit.trial.news import How, News
 
 SHOWN_BYTES = 2000
-PACKING = ("content-encoding", "content-length")
 HIDDEN = re.compile(r"\[secret\]|\[hidden\]")
 # The engine saves no call to a vault, though these change what it holds.
 VAULT_WRITE = re.compile(
