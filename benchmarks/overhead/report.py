@@ -11,6 +11,7 @@ TARGETS = {
     "saved_call_cpu_vs_dbos": 1.0,
     "aws_calls_saved_call": 1.2,
     "tenfold_paused_growth": 12,
+    "tenfold_order_growth": 12,
     "cold_poll_vs_floor": 1.15,
     "cold_turn_vs_floor": 1.35,
     "cold_turn_vs_usual": 0.35,

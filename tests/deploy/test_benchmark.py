@@ -12,7 +12,7 @@ from benchmarks.overhead.report import TARGETS
 from tests.deploy.projects import make_project, run, sam_build
 from tests.tools import ROOT, tool
 
-GROUPS = ("requests", "pauses", "growth", "waits", "cost", "order")
+GROUPS = ("requests", "pauses", "growth", "waits", "cost", "order", "history")
 NEED_A_FRAMEWORK = {
     "cold_agent_vs_floor",
     "warm_agent_vs_cold",
