@@ -1,13 +1,12 @@
 """An order's work as a reader follows it: its rows and what the log adds, each call under its own step."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.redaction import Secrets
 from finch_devkit.console.logged import SAVING
-from finch_devkit.operate.orders.steps import Step
+from finch_devkit.operate.orders.steps import Step, outline
 
 as_logged = Secrets().for_log
 
@@ -37,27 +36,19 @@ def merged(saved: Iterable[Step], unsaved: Iterable[Step]) -> list[Step]:
 
 
 def nested(steps: Iterable[Step], is_running: bool) -> list[Step]:
-    """By when they began, but each is followed by what ran inside it, and `within` names only these steps."""
-    found = {step.row.key: step for step in sorted(steps, key=lambda step: step.place)}
-    inside = defaultdict[str, list[Step]](list)
-    for step in list(found.values()):
-        within = tuple(each if each in found else _known(each, found) for each in step.row.within)
+    """As an outline, in which every step that a call ran inside has a line."""
+    found, state = {step.row.key: step for step in steps}, "running" if is_running else "unsaved"
+    for step in sorted(found.values(), key=lambda step: step.place):
+        within = tuple(_known(each, found) for each in step.row.within)
         for depth, key in enumerate(within):
             if key not in found:  # it has no row yet, and the log is late or gone
-                found[key] = Step(
-                    _row_of(key, within[:depth]), "running" if is_running else "unsaved", step.started_at
-                )
-                inside[within[depth - 1] if depth else ""].append(found[key])
-        inside[within[-1] if within else ""].append(replace(step, row=step.row._replace(within=within)))
-    ordered, ahead = [], inside.pop("", [])[::-1]
-    while ahead:
-        ordered.append(step := ahead.pop())
-        ahead += reversed(inside.pop(step.row.key, []))
-    return ordered
+                found[key] = Step(_row_of(key, within[:depth]), state, step.started_at)
+        found[step.row.key] = replace(step, row=step.row._replace(within=within))
+    return outline(sorted(found.values(), key=lambda step: step.place))
 
 
 def _known(key: str, found: dict[str, Step]) -> str:
-    return logged if (logged := as_logged(key)) in found else key
+    return logged if key not in found and (logged := as_logged(key)) in found else key
 
 
 def _row_of(key: str, within: tuple[str, ...]) -> Row:
