@@ -49,6 +49,7 @@ def test_a_model_call_has_only_its_new_messages_and_the_order_has_their_total(sh
 
 def test_a_tool_shows_its_tries_and_a_turn_its_model_call_and_other_costs(shop):
     tools = [step for step in shop.show(shop.ids["tool"])["steps"] if step["kind"] == "tool"]
+    assert "    | Try 1: KeyError: 'three'\n" in shop.run("tasks", "show", shop.ids["tool"]).stdout
     assert [(each["name"], each["state"], each["tries"]) for each in tools] == [
         ("look_up", "done", 1),
         ("look_up", "failed", 2),

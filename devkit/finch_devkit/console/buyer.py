@@ -110,7 +110,7 @@ class Buyer:
         from finch_devkit.console.waiting import held_up_by  # which imports the runtime's storage
 
         try:
-            return held_up_by(self._stack, task_id)
+            return held_up_by(self._stack, task_id, self._inspector.heard)
         except Problem as problem:  # The ending must still be shown.
             return f"Its record could not be read. {problem}"
 

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 READ_SECONDS = 0.4  # between readings
 LAG_SECONDS = 1  # a row is written just after the line that tells of it
-HEARD: dict[str, list[Line]] = {}  # by invocation: what this process's stack has logged of its work
 
 
 class Inspector:
     def __init__(self, stack: DevStack, feed: Feed, mask: Mask, listing: Callable[[], Listing]) -> None:
         self._stack, self._feed, self._mask, self._listing = stack, feed, mask, listing
         self._orders: dict[str, Spans] = {}
+        self.heard: dict[str, list[Line]] = {}  # by invocation: what the stack has logged of its work
         self._due: dict[str, float] = {}  # until when each invocation is read
         self._unheard: dict[str, str] = {}  # the thread of each invocation that has news
         self._news, self._closed = threading.Condition(), False
@@ -42,7 +42,7 @@ class Inspector:
         """Quick, since a function's output waits for it."""
         if isinstance(invocation_id := line.get("invocation_id"), str):
             with self._news:
-                HEARD.setdefault(invocation_id, []).extend([(at, line)] * is_about_work(line))
+                self.heard.setdefault(invocation_id, []).extend([(at, line)] * is_about_work(line))
                 self._unheard[invocation_id] = thread
                 self._news.notify()
 
@@ -74,7 +74,7 @@ class Inspector:
         from finch_devkit.operate.orders.order import Order
         from finch_devkit.operate.records import Records
 
-        spans, lines = self._orders[invocation_id], list(HEARD[invocation_id])
+        spans, lines = self._orders[invocation_id], list(self.heard[invocation_id])
         try:
             with suppress(Problem), explained("read the order"):  # it was refused, or `dev` is stopping
                 records = Records(self._stack, Clock())

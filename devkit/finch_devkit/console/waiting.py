@@ -10,10 +10,10 @@ from finch_agent.durable.row import Kind, State
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.service.tasks import schedule
 from finch_agent.storage.task_record import TaskRecord
-from finch_devkit.console.inspector import HEARD
 from finch_devkit.console.logged import Logged
 from finch_devkit.console.work import merged, nested
 from finch_devkit.operate.deployment import Deployment
+from finch_devkit.operate.logs import Line
 from finch_devkit.operate.orders.order import Order
 from finch_devkit.operate.orders.steps import Step
 from finch_devkit.operate.records import Records
@@ -25,11 +25,11 @@ MOST_NAMED = 4
 NOUNS = {Kind.HTTP: "request", Kind.MCP: "MCP call", Kind.MODEL: "call to"}
 
 
-def held_up_by(stack: Deployment, task_id: str) -> str:
+def held_up_by(stack: Deployment, task_id: str, heard: dict[str, list[Line]]) -> str:
     """Finch is told only that the task expired, so this reads its record and its log."""
     records = Records(stack, Clock())
     order = Order(records, records.find(task_id))
-    task, lines = order.task, list(HEARD.get(order.record.invocation_id, ()))
+    task, lines = order.task, list(heard.get(order.record.invocation_id, ()))
     steps = nested(merged(order.steps, Logged(lines).steps(task)), bool(task.run_id))
     told = [stack.redact(words) for step in steps if (words := _at(step, task.deadline))]
     if more := told[MOST_NAMED:]:

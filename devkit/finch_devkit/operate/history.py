@@ -15,7 +15,6 @@ from finch_devkit.operate.deployment import Deployment
 from finch_devkit.operate.logs import read_log
 from finch_devkit.operate.orders.contents import as_text
 from finch_devkit.operate.orders.order import Order
-from finch_devkit.operate.orders.steps import outline
 from finch_devkit.operate.records import Records
 from finch_devkit.problem import Problem
 
@@ -90,7 +89,7 @@ def _conversation(records: Records, order: Order, claim: Claim) -> Document:
 def _state(order: Order) -> Document:
     detail = order.detail
     return {
-        "steps": [step.document() | order.contents.of(step.row) for step in outline(order.steps)],
+        "steps": [step.document() | order.contents.of(step.row) for step in order.steps],
         "usage": order.usage._asdict(),
         "progress": detail.get("progress"),
         "questions": detail.get("questions", []),

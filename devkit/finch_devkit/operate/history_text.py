@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from finch_agent.protocol.documents import Document
 from finch_devkit.operate.orders.contents import changes_text
+from finch_devkit.operate.orders.steps import outline
 from finch_devkit.operate.orders.usage import UNPRICED, Usage, usage_text
 from finch_devkit.operate.terminal import columns, duration, quoted
 from finch_devkit.stack.display import agents_part
@@ -37,7 +38,7 @@ def history_text(history: Document) -> str:
 
 def _sections(history: Document) -> Iterator[tuple[str, str]]:
     yield "Input", _excerpt(history.get("input", ""))
-    yield "Steps", _steps(history["steps"])
+    yield "Steps", _steps(outline(history["steps"], lambda step: [*step["within"], step["key"]]))
     yield "Cost", _cost(Usage(**history["usage"]))
     if progress := history["progress"]:
         yield "Progress", quoted(f"{progress['percent']}% {progress['stage']}")
@@ -68,6 +69,7 @@ def _steps(steps: list[Document]) -> str:
         whole = step["error"] or "\n→ ".join(step[name] for name in ("question", "answer") if name in step)
         lines += [
             row,
+            _excerpt(step.get("earlier_errors", ""), "    "),
             _excerpt(whole.strip(), "    "),
             ""
             if whole and step["kind"] not in ("http", "mcp")

@@ -39,8 +39,8 @@ export function showMark(element, { number, id }) {
   return element;
 }
 
-/** Keeps a pane scrolled to its end as it grows. A reader who has scrolled up is shown the `cue` instead. */
-export function followEnd(pane, cue = h("button")) {
+/** Keeps a pane scrolled to its end as it grows, unless its reader has scrolled up. */
+export function followEnd(pane) {
   let following = true;
   let last = 0;
   const scroll = () => {
@@ -50,24 +50,15 @@ export function followEnd(pane, cue = h("button")) {
   pane.addEventListener("scroll", () => {
     const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24;
     following = atEnd || (following && pane.scrollTop >= last);
-    if (atEnd) cue.hidden = true;
     last = pane.scrollTop;
   });
   pane.addEventListener("load", scroll, true);
   new ResizeObserver(scroll).observe(pane);
-  cue.onclick = () => {
-    following = cue.hidden = true;
-    scroll();
-  };
   return {
     scroll,
     stay: () => (following = false),
-    announce(text) {
-      if (!following) Object.assign(cue, { hidden: false, textContent: text });
-    },
     reset(follow) {
       following = follow;
-      cue.hidden = true;
       pane.scrollTop = 0;
       scroll();
     },

@@ -1,13 +1,16 @@
 """What each row of a journal says about the work that left it, without opening its value."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
 from finch_devkit.operate.orders.usage import Usage, usage_of
 from finch_devkit.testing.replaying import is_aside
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,14 @@ class Step:
         """To sort by: a step comes before those inside it."""
         return self.started_at, len(self.row.within)
 
+    @property
+    def path(self) -> tuple[str, ...]:
+        return *self.row.within, self.row.key
+
     def document(self) -> Document:
         row = self.row
-        extras = {"run": row.run, "arguments": row.arguments, "usage": self.usage and self.usage._asdict()}
+        extras = {name: getattr(row, name) for name in ("run", "arguments", "earlier_errors")}
+        extras["usage"] = self.usage and self.usage._asdict()
         return {
             "kind": row.kind.value,
             "name": row.name,
@@ -54,13 +62,13 @@ def read_steps(rows: Iterable[Row], began: float) -> list[Step]:
     return sorted(steps, key=lambda step: step.place)
 
 
-def outline(steps: list[Step]) -> list[Step]:
+def outline(steps: list[T], path: Callable[[Any], Sequence[str]] = lambda step: step.path) -> list[T]:
     """As they are shown: each is followed by what ran inside it, though a parallel one began in between."""
     first: dict[str, int] = {}  # a step that is still running has no row, but those inside it may
     for number, step in enumerate(steps):
-        for key in (*step.row.within, step.row.key):
+        for key in path(step):
             first.setdefault(key, number)
-    return sorted(steps, key=lambda step: [first[key] for key in (*step.row.within, step.row.key)])
+    return sorted(steps, key=lambda step: [first[key] for key in path(step)])
 
 
 def _step(row: Row, idle_since: float) -> Step:
