@@ -97,6 +97,7 @@ def test_what_the_agent_spends_on_live_reads_is_held_to_the_budget_too(trial):
     search = "[(httpx.get(f'{URL}/search/{n}'), task.spend(0.5, 'a search')) for n in range(10)]"
     tried = trial(changed("plan = think(task.text)", search), budget=2)
     assert (len(tried.calls), tried.spent_usd, tried.stopped) == (4, 2, "The trial's budget is spent.")
+    assert trial(changed('think("weeds")', "task.spend(0.5, 'unseen')"), orders=["weeds"]).spent_usd == 0.5
 
 
 def test_a_cost_that_is_guessed_or_unknown_is_not_shown_as_exact(market, trial, exported, tmp_path):

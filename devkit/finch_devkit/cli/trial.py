@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.text import Text
 
 from finch_agent.protocol.documents import Document
 from finch_devkit.cli.agent_options import interrupt_on_termination
@@ -19,8 +17,7 @@ from finch_devkit.cli.tasks import END_OF_TIME, json_option, read_when, refuse_i
 from finch_devkit.operate.deployed import chosen_environment
 from finch_devkit.operate.entry import trim
 from finch_devkit.operate.options import deployment_options, read_deployment
-from finch_devkit.operate.orders.usage import dollars
-from finch_devkit.operate.terminal import as_json, columns, quoted
+from finch_devkit.operate.terminal import as_json
 from finch_devkit.problem import Problem
 from finch_devkit.project.listing import read_listing
 from finch_devkit.project.paths import default_ready_file
@@ -28,11 +25,11 @@ from finch_devkit.stack.agent_files import read_secrets
 from finch_devkit.stack.display import harmless
 from finch_devkit.testing.exports.folder import IGNORE
 from finch_devkit.trial.margins import SIDES
-from finch_devkit.trial.news import INTERRUPTED, How
+from finch_devkit.trial.news import INTERRUPTED
 from finch_devkit.trial.orders import Source, exported, on_stack
-from finch_devkit.trial.page import claim_page, cost, signed, write_page
-from finch_devkit.trial.running import Heard
+from finch_devkit.trial.page import claim_page, write_page
 from finch_devkit.trial.scoring import read_score
+from finch_devkit.trial.text import run_with_progress, summary
 from finch_devkit.trial.trial import Trial
 
 
@@ -104,7 +101,7 @@ def command(
     interrupt_on_termination()
     try:
         with tempfile.TemporaryDirectory(prefix="finch-trial-", ignore_cleanup_errors=True) as scratch:
-            _run(trial, Path(scratch))
+            run_with_progress(trial, Path(scratch))
             if not trial.orders:
                 raise Problem(harmless(f"No order was tried. {trial.stopped or trial.skipped[0]}"))
             write_page(page, document := trial.document() | {"page": str(page)})
@@ -113,7 +110,7 @@ def command(
             page.unlink()
     for file in (file for order in trial.orders for side in SIDES for file in order[side]["files"]):
         del file["path"]
-    click.echo(as_json(document) if json_ else _summary(document))
+    click.echo(as_json(document) if json_ else summary(document))
     if trial.stopped == INTERRUPTED:
         raise click.exceptions.Exit(130)
 
@@ -142,65 +139,3 @@ def _page(to: Path | None) -> Path:
     (folder / ".gitignore").write_text(IGNORE)
     name = time.strftime("%Y-%m-%d-%H%M%S", time.gmtime())
     return folder / f"{name}-{1 + len(list(folder.glob(f'{name}-*')))}.html"
-
-
-class _Progress(Console):
-    def on_broken_pipe(self) -> None:
-        """The page is still worth writing."""
-        self.quiet = True
-
-
-def _run(trial: Trial, scratch: Path) -> None:
-    console, count = _Progress(stderr=True, highlight=False, soft_wrap=True), len(trial.sources)
-    console.print(
-        Text(f"Trying {count:,} order{'s' * (count != 1)}, with a budget of {dollars(trial.budget)}.")
-    )
-
-    def working(heard: Heard) -> None:
-        usage, place = heard.usage, f"Order {trial.passed + 1} of {count}"
-        status.update(
-            f"{place}: {usage.model_calls:,} model calls. {dollars(trial.spent + usage.usd)} spent in all."
-        )
-
-    def tried(order: Document) -> None:
-        before, after = (order[side] for side in SIDES)
-        change = f"{before['status']} → {after['status']}, {cost(before)} → {cost(after)}"
-        marks = dict.fromkeys(
-            f"{each['name']}: {each['how']}" for each in order["effects"] if each["how"] != How.SAME
-        )
-        code = after["error"] and after["error"]["code"]
-        notes = filter(None, [after["note"], code, after.get("score_error"), *marks, *order["notes"]])
-        lines = [
-            f"{trial.passed:>{len(str(count))}}/{count}  {order['task_id']}  {change}",
-            *map(quoted, notes),
-        ]
-        console.print(Text(harmless("\n".join(lines))))
-
-    with suppress(OSError), console.status("Starting") as status:
-        trial.run(scratch, working, tried)
-
-
-def _summary(trial: Document) -> str:
-    def row(offer: Document) -> list[str]:
-        before, after, change = offer["before"], offer["after"], offer["margin_change_usd"]
-        scores = "-" if after["score"] is None else f"{before['score']:.3g} → {after['score']:.3g}"
-        return [
-            offer["name"],
-            f"{offer['compared']} of {offer['orders']}",
-            f"{before['completed']} → {after['completed']}",
-            f"{cost(before)} → {cost(after)}",
-            "-" if change is None else signed(change),
-            *[scores] * trial["scored"],
-        ]
-
-    head = ["OFFER", "COMPARED", "COMPLETED", "COST", "CHANGE IN MARGIN", *["SCORE"] * trial["scored"]]
-    spent = "about " * trial["is_estimated"] + dollars(trial["spent_usd"])
-    left = f" Orders not tried: {trial['not_tried']:,}." if trial["not_tried"] else ""
-    lines = [
-        f"\n{columns([head, *map(row, trial['offers'])])}\n",
-        *trial["skipped"],
-        *([trial["stopped"] + left] if trial["stopped"] else []),
-        f"Spent {spent} of {dollars(trial['budget_usd'])}. Wrote {trial['page']}",
-        "It holds buyers' data: share it with care, and delete it when you are done.",
-    ]
-    return harmless("\n".join(lines))

@@ -24,12 +24,13 @@ class Guard:
                 self._addresses += read_addresses([name], "--allow")
         self._file, self._lock = Path(setup.folder, NEWS).open("ab", buffering=0), threading.RLock()  # noqa: SIM115
         self.is_importing, self.has_stopped = True, False
-        self.has_acted = False  # for real
+        self.has_acted = self.has_stood_in = False  # an effect was made for real; the export answered a call
         self.may_have_paid = False  # something has gone out whose cost only the agent's `spend` can tell
         self.budget, self.paid = setup.budget, dict[str, float]()
 
     def tell(self, news: News, **fields: Any) -> None:
         with self._lock:
+            self.has_stood_in |= news in (News.READ, News.EFFECT) and fields["key"] is not None
             self._file.write(json.dumps({"news": news, **fields}).encode() + b"\n")
 
     def allows(self, *names: str) -> bool:

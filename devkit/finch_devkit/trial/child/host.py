@@ -59,8 +59,9 @@ class Host(Memory):
         return super().rows()
 
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
-        """A `spend` when nothing has gone out is for a call that the export answered."""
-        self._put(row, is_paid := row.kind is not Kind.SPEND or self._guard.may_have_paid)
+        """A `spend` costs nothing if, so far, the export has answered every call."""
+        is_paid = row.kind is not Kind.SPEND or self._guard.may_have_paid or not self._guard.has_stood_in
+        self._put(row, is_paid)
         if row.usage:
             self._guard.tell(News.COST, key=row.key, facts=row._replace(readings=()).facts(), is_paid=is_paid)
 
@@ -82,10 +83,8 @@ class Host(Memory):
         """The engine puts no archive back over a newer one, so a recorded one is dated now."""
         if sha256 in self.kept:
             return super().fetch(sha256, sink)
-        source, number = (
-            self._file(sha256, "the files of a call"),
-            self._numbers.setdefault(sha256, time.time_ns()),
-        )
+        source = self._file(sha256, "the files of a call")
+        number = self._numbers.setdefault(sha256, time.time_ns())
         try:
             return copy_archive(source, sink, lambda index: index | {"number": number, "shared_with": []})
         except (BadZipFile, ValueError):
@@ -143,13 +142,12 @@ class Host(Memory):
         return Row("", call.kind, call.name, started_at=self.now(), usage=Usage(usd) if usd else None, **kept)
 
     def _put(self, row: Row, is_paid: bool) -> None:
+        """The trial's budget holds only what is really paid. A handler's own holds all, as when deployed."""
         self.time = self.now()
         Memory.save(self, row)
         if is_paid and row.usage:
             self._guard.paid[row.key] = row.usd
-        elif (
-            not is_paid and self.run and self.is_the_trials(self.run)
-        ):  # which holds only what is really paid
+        elif not is_paid and self.run and self.is_the_trials(self.run):
             self.run.ledger.usd -= row.usd
             self._unpaid += row.usd
 
