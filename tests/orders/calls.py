@@ -19,6 +19,7 @@ REQUEST = {
     "input": {"content": [{"type": "text", "text": "Go"}]},
     "limits": {"deadline_at": "1970-01-01T12:00:00Z"},
 }
+RECORDS = SimpleNamespace(payloads=SimpleNamespace(load=bytes, download=None))
 
 
 def stored(calls, api="chat"):
@@ -41,9 +42,12 @@ def chat(*said):
     return {"messages": [{"role": roles[n % 2], "content": text} for n, text in enumerate(said)]}
 
 
-def export(rows, folder, **secrets):
+def order_of(rows):
     task = TaskRecord.queued(read_dispatch(REQUEST, Wire.FINCH_V2), Wire.FINCH_V2, "key", 1, 0, 0)
-    records = SimpleNamespace(payloads=SimpleNamespace(load=bytes))
-    order = Order(records, task)
+    order = Order(RECORDS, task)
     vars(order).update(request=REQUEST, detail={}, rows=rows)
-    return export_order(SimpleNamespace(secret_values=lambda: secrets), records, order, folder)
+    return order
+
+
+def export(rows, folder, **secrets):
+    return export_order(SimpleNamespace(secret_values=lambda: secrets), RECORDS, order_of(rows), folder)

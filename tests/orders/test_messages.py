@@ -2,10 +2,12 @@
 
 import pytest
 
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.redaction import Secrets
+from finch_devkit.operate.history import _state
 from finch_devkit.operate.orders.contents import Contents
 from finch_devkit.testing.model.dialects import ToolCall
-from tests.orders.calls import chat, stored
+from tests.orders.calls import chat, order_of, stored
 
 
 def last_shown(rows):
@@ -62,6 +64,15 @@ def test_what_is_stored_with_a_call_below_is_shown_in_the_one_above():
         [long.strip(), "Yes", "Two"],
         ["One"],
     ]
+
+
+def test_above_is_in_the_order_that_the_reader_has():
+    """The console lists a call under its step, and `tasks show --json` at its time."""
+    early, late = stored([(chat("Rules", "Yes", "Early"), ""), (chat("Rules", "Yes", "Late"), "")])
+    step = Row("step:slow", Kind.STEP, "slow", State.FAILED, started_at=0.5, saved_at=3)
+    order = order_of([step, early, late := late._replace(within=(step.key,))])
+    assert [order.contents.of(row)["earlier_messages"] for row in (late, early)] == [0, 2]
+    assert [each["earlier_messages"] for each in _state(order)["steps"][1:]] == [0, 2]
 
 
 def test_a_reply_to_another_conversation_is_shown():

@@ -87,9 +87,9 @@ def _conversation(records: Records, order: Order, claim: Claim) -> Document:
 
 
 def _state(order: Order) -> Document:
-    detail = order.detail
+    detail, contents = order.detail, order.contents_listed(order.steps)
     return {
-        "steps": [step.document() | order.contents.of(step.row) for step in order.steps],
+        "steps": [step.document() | contents.of(step.row) for step in order.steps],
         "usage": order.usage._asdict(),
         "progress": detail.get("progress"),
         "questions": detail.get("questions", []),

@@ -57,7 +57,11 @@ class Order:
 
     @cached_property
     def contents(self) -> Contents:
-        rows = {step.row.key: step.row for step in outline(self.steps)} | {row.key: row for row in self.rows}
+        return self.contents_listed(outline(self.steps))
+
+    def contents_listed(self, steps: list[Step]) -> Contents:
+        """For a reader who gets the steps in this order, since a call leaves out what those above it had."""
+        rows = {step.row.key: step.row for step in steps} | {row.key: row for row in self.rows}
         return Contents(list(rows.values()), self.load, self._records.payloads.download, self._secrets)
 
     @property
