@@ -21,6 +21,7 @@ from tests.orders.calls import chat, export, stored
 
 KEY = "-----BEGIN KEY-----\nMIIEvQIBADAN\nBgkqhkiG9w0B\n-----END KEY-----"
 PHRASE = "correct horse battery staple"
+ACCOUNT = '{"id":"account-7","key":"0123456789"}'
 SAMPLE = Path(__file__).with_name("format-2")
 
 
@@ -56,7 +57,15 @@ def in_one_line(count):
     return in_one_prompt(count, " ")
 
 
-HISTORIES = [growing, with_the_time, with_a_moving_mark, in_branches, in_one_prompt, in_one_line]
+def in_compact_json(count):
+    """As pydantic writes it. Chinese has no spaces of its own."""
+    notes = [{"note": f"{n}{'小鸟在唱歌。' * 20}"} for n in range(2 * count)]
+    prompts = (json.dumps(notes[: 2 * n + 1], ensure_ascii=False, separators=",:") for n in range(count))
+    return [(chat(each), "Done") for each in prompts]
+
+
+HISTORIES = [growing, with_the_time, with_a_moving_mark, in_branches]
+HISTORIES += [in_one_prompt, in_one_line, in_compact_json]
 
 
 def secrets_of(**values):
@@ -143,6 +152,7 @@ def changing(chance):
     """Requests that each change an earlier one anywhere: in a list, a name, a number, a text or an escape."""
     bits = ["bird ", "\n", "\\", "\\n", '"', "},", "]", "鸟🐦", "x" * 90, "y" * 700, words(1), KEY, PHRASE]
     bits += [KEY[:20], KEY[20:], PHRASE[:14], PHRASE[14:], "https://a.example/b?", "sig=granted"]
+    bits += [ACCOUNT, ACCOUNT[:17], ACCOUNT[17:]]
 
     def text():
         return "".join(chance.choices(bits, k=chance.choice([1, 3, 12])))
@@ -175,16 +185,17 @@ def changing(chance):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_an_export_gives_back_each_request_whole_less_its_secrets(seed, tmp_path):
-    bodies, secrets = changing(chance := random.Random(seed)), secrets_of(KEY=KEY, PHRASE=PHRASE)
+    values = {"KEY": KEY, "PHRASE": PHRASE, "ACCOUNT": ACCOUNT}
+    bodies, secrets = changing(chance := random.Random(seed)), secrets_of(**values)
     # A call that began first may end last, and so point into one that is listed after it.
     rows = [row._replace(started_at=chance.random()) for row in stored((body, "Done") for body in bodies)]
-    export(rows, tmp_path, KEY=KEY, PHRASE=PHRASE)
+    export(rows, tmp_path, **values)
     read = {each.row.key: each.request.body for each in read_export(tmp_path).saved}
     assert [read[row.key] for row in rows] == redacted(bodies, secrets.for_screen)
     assert all(each["messages"] for each in show(sorted(rows, key=lambda row: row.started_at), secrets))
 
 
-@pytest.mark.parametrize(("secret", "shared"), [(KEY, 20), (PHRASE, 8), ("sk-0123456789", 6)])
+@pytest.mark.parametrize(("secret", "shared"), [(KEY, 20), (PHRASE, 8), (ACCOUNT, 17), ("sk-0123456789", 6)])
 def test_a_secret_that_starts_in_what_is_repeated_is_hidden_whole(secret, shared, tmp_path):
     start = "\n".join(map(words, range(9))) + "\n" + "x" * 199 + secret[:shared]
     rows = stored([(chat(start + "other"), "Done"), (chat(start + secret[shared:] + " then"), "Done")])

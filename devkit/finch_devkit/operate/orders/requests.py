@@ -4,8 +4,8 @@ The runtime stores a request as new text, and pointers into the text of others. 
 here. Where a pointer covers whole items of a list, or whole pieces of a string, they are taken as they were
 parsed before.
 
-A piece ends after a line or a space, which no URL has, and never where a secret may go on. So a secret is
-inside one piece, whatever comes before and after it, and each piece can be searched or shown alone.
+A piece ends after a line, a space or a quotation mark, which no URL has, and never where a secret may go on.
+So a secret is inside one piece, whatever is around it, and each piece can be searched or shown alone.
 """
 
 import json
@@ -30,7 +30,7 @@ KINDS: dict[str, type] = {"{": dict, "[": list, '"': str}
 DECODER = json.JSONDecoder()
 NAME = re.compile(r'"(?:[^"\\]|\\.)*+(?:":)?')
 SCALAR = re.compile(r"[^,\]}]*")
-PIECE = re.compile(r'(?:[^"\\]|\\[^n]){0,200}+(?:[^"\\ ]++|\\[^n])*+(?:\\n| )?')
+PIECE = re.compile(r'(?:[^"\\]|\\[^n]){0,200}+(?:[^"\\ ]++|\\[^n"])*+(?:\\[n"]| )?')
 
 
 class Parsed(NamedTuple):
@@ -50,9 +50,9 @@ class Requests:
         self._parts = cache(lambda key: load_parts(value_of(key)))
         self._number_of, self._hide, self._parsed = number_of, hide, dict[str, Parsed]()
         self._openings = tuple(
-            secret[max(0, space.end() - 32) : space.end()]
+            secret[max(0, gap.end() - 32) : gap.end()]
             for secret in secrets._labels
-            for space in re.finditer(r"[ \n](?=.)", secret, re.DOTALL)
+            for gap in re.finditer(r'[ \n"](?=.)', secret, re.DOTALL)
         )
 
     def sources(self, key: str) -> list[str]:
@@ -174,7 +174,7 @@ class _Parser:
         pieces: list[str] = []
         while True:
             text = self._match(PIECE)
-            if to_next and text[to_next - 1 : to_next] == " ":
+            if to_next and text[to_next - 1 : to_next] in (" ", '"'):
                 text = text[:to_next]
             pieces.append(json.loads(f'"{self._take(text)}"'))
             if not (text and "".join(pieces[-32:]).endswith(self._openings)):
