@@ -72,6 +72,11 @@ def test_a_listed_mode_may_not_be_declined(listed):
     assert listed(modes=("conversation_turn", "task")).ids("failed") == ["generation.result"]
 
 
+def test_an_offer_that_no_handler_serves_is_told_of_its_id(listed):
+    (failure,) = listed("has no such Offer", options=("--offer", "Chat")).having("failed")
+    assert failure["rule"] == "contract-test" and "its id in listing.toml" in failure["mend"]
+
+
 @pytest.mark.parametrize(
     ("fault", "change", "offer", "found"),
     [

@@ -79,6 +79,8 @@ class Workshop:
         return saying("How large?") if self.has("asks by message") else QUESTION
 
     def turn(self, order):
+        if self.has("has no such Offer"):
+            return {"status": "failed", "error": {"code": "not_offered"}}
         if self.fails(order):
             return {"status": "failed"} | FAILURE
         time.sleep(3.1 * self.has("slow turn"))

@@ -1,6 +1,7 @@
 """`finch-agent try` as the buyer of somebody else's provider."""
 
 import json
+import uuid
 
 import pytest
 from click.testing import CliRunner
@@ -60,6 +61,14 @@ def test_what_finch_refuses_still_stops_it(buy):
 def test_our_own_agent_may_take_no_liberty(buy, tmp_path):
     result = buy(["no completed_at"], agent_dir=str(tmp_path))
     assert result.exit_code == 1 and "has no 'completed_at'" in result.stderr
+
+
+def test_an_offer_with_no_id_is_not_sent_under_anothers(buy, tmp_path):
+    other, offer = str(uuid.uuid4()), '[[offer]]\nmode = "conversation"\nprice = 1\n'
+    (tmp_path / "listing.toml").write_text(f'{offer}name = "Old"\nid = "{other}"\n{offer}name = "New"\n')
+    result = buy(["has no such Offer"], "--offer", "New", agent_dir=str(tmp_path))
+    assert result.dispatches[0]["offer_id"] != other
+    assert result.exit_code == 1 and "make that the id of 'New'" in result.stderr
 
 
 def test_a_public_url_lets_a_far_provider_deliver_a_file(buy, tmp_path, monkeypatch):

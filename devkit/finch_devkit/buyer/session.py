@@ -143,5 +143,11 @@ class Session:
 
     def _show(self, state: State) -> None:
         self.screen.show(state)
-        if state.error.get("code") == "not_offered":
+        if state.error.get("code") != "not_offered":
+            return
+        if self.offer and not self.offer.id:
+            self.screen.note(
+                f"If its handler has offer=, make that the id of {self.offer.name!r} in listing.toml."
+            )
+        else:
             self.screen.note("Choose what this agent offers with --mode and --offer.")

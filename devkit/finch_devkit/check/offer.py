@@ -9,6 +9,10 @@ from finch_devkit.check.rules import Broken, Declined, Skip
 from finch_devkit.simulator import Finch, Refused, State, Terms
 
 OUT_OF_REACH = "The provider cannot reach this machine. Give it a way in with --public-url."
+NO_HANDLER = (
+    "Give this Offer a handler. If the handler has offer=, the Offer needs that as its id in listing.toml, "
+    "or as --offer."
+)
 NOT_OFFERED = (400, 404, 422)
 
 
@@ -100,6 +104,7 @@ class OfferChecks(ABC):
     def _disown(self, state: State) -> None:
         if state.error.get("code") == "not_offered":
             self._excuse("not_offered")
+            raise Broken("contract-test", f"The contract test {ending(state)}", NO_HANDLER)
         if state.status == "failed" and not self._plan.reachable and self._plan.outputs.max_items:
             raise Declined(f"It {ending(state)} It had no upload slot, and may need one. {OUT_OF_REACH}")
         raise Broken("contract-test", f"The contract test {ending(state)}")
