@@ -14,6 +14,7 @@ from finch_devkit.console import history, spans, watched
 from finch_devkit.console.watching import Watching
 from finch_devkit.operate import logs
 from finch_devkit.operate.local import DevStack, read_dev_stack
+from finch_devkit.operate.records import Records
 from finch_devkit.project.listing import Listing
 from finch_devkit.stack import Request
 from tests.console.page import KEY
@@ -108,6 +109,29 @@ def test_an_order_that_has_ended_is_not_read_again(rig, crashed):
     assert set(order.look() and rig.calls) == {"GetItem"}
 
 
+def test_a_tab_that_was_hidden_as_an_order_ended_still_gets_its_late_lines(rig, page):
+    id = placed(page, "crash", "failed")[1]
+    order = Follower(rig.get, id).look()
+    line = {"event": "step_started", "step": "step:a", "kind": "step", "label": "a", "within": []}
+    rig.log(time.time(), invocation_id=id, **line)
+    rig.ahead += 10 * watched.LAG_SECONDS
+    assert (order.look().lines, order.reply["again"]) == ([("a", "interrupted")], None)
+
+
+def test_a_run_that_never_left_an_ended_order_is_not_followed_for_ever(rig, page):
+    """As when its worker dies in the last clean-up that it is allowed."""
+    id = placed(page, "crash", "failed")[1]
+    stack = rig.connect()
+    stack.client("dynamodb").update_item(
+        TableName=stack.outputs["TableName"],
+        Key={"pk": {"S": Records(stack, rig).find(id).pk}, "sk": {"S": "task"}},
+        AttributeUpdates={"run_id": {"Value": {"S": "dead"}}},
+    )
+    rig.ahead = watched.CLEAN_UP_SECONDS
+    order = Follower(rig.get, id).look()
+    assert (order.reply["again"], order.items[f"order-{id}"]["running"]) == (None, False)
+
+
 def test_the_rows_of_a_long_order_are_read_less_often_but_its_ending_shows_at_once(rig, page, monkeypatch):
     monkeypatch.setattr(watched, "ROWS_A_SECOND", 1e-6)
     thread, id = placed(page, "write", "question")
@@ -169,6 +193,7 @@ def test_an_order_is_shown_without_a_permission_that_it_can_do_without(rig, larg
     order = Follower(rig.get, large).look()
     assert order.lines == [("read", "done"), ("tone", "open")]
     assert f"access to {action} is denied" in " ".join([*order.reply["warnings"], order.told["Input"]])
+    assert order.told["Question"] == "Formal or casual?"
 
 
 def test_only_its_own_page_is_answered_and_nothing_can_be_sent(rig):

@@ -4,6 +4,8 @@ The task's own item is small, and is read each time. Its rows can only be read w
 while they may be changing, and less often the more there are.
 """
 
+from collections.abc import Callable
+
 from finch_agent.clock import Clock
 from finch_agent.protocol.content import input_parts
 from finch_agent.service.tasks.schedule import finished
@@ -36,8 +38,8 @@ class Watched:
         since = self._record.created_at - LATE_SECONDS if isinstance(self._record, TaskRecord) else 0
         self._tail = Tail(self._record.invocation_id, since)
         self._told: object = None
-        self._is_stale = True  # the page has yet to see the latest change
         self._looked_at = self._rows_due = self._lags_until = 0.0
+        self._read_at = 0.0  # the page has all that the rows and the log held then
 
     def read(self, stack: Deployment, records: Records) -> float | None:
         """Returns the seconds until it is worth asking again, or None if nothing more will happen."""
@@ -50,28 +52,31 @@ class Watched:
             return 0
         task = self._record
         is_over = not isinstance(task, TaskRecord) or (task.status.terminal and self._has_left(task, now))
-        return None if is_over and not self._may_change(now) else LOOK_SECONDS
+        return None if is_over and not self._may_change() else LOOK_SECONDS
 
     def _look(self, stack: Deployment, records: Records, now: float) -> None:
         if isinstance(old := self._record, TaskRecord):
             self._record = task = records.tasks.reread(old)
-            if (task.sequence, task.fence, task.run_id) != (old.sequence, old.fence, old.run_id):
-                self._is_stale, self._lags_until = True, now + LAG_SECONDS
-            elif not self._looked_at:
+            if now > (task.ended_at or now) + CLEAN_UP_SECONDS:
+                task.run_id = None  # which stays stored if the worker died in the last run that it may have
+            if not self._looked_at:
                 self._lags_until = min(now, task.ended_at or now) + LAG_SECONDS
+            elif (task.sequence, task.fence, task.run_id) != (old.sequence, old.fence, old.run_id):
+                self._lags_until = now + LAG_SECONDS
             if task.status is not old.status:
                 self._rows_due = 0
-        if now < self._rows_due or not self._may_change(now):
+        if now < self._rows_due or not self._may_change():
             return
+        since = self._read_at if self._tail.is_behind else now  # a search goes on as it began
         self._read_log(stack, now)
         order = Order(records, self._record)
         self._spans.update(order, self._tail.lines, self._listing)
         self._tell(order)
-        self._is_stale, self._rows_due = False, now + len(order.rows) / ROWS_A_SECOND
+        self._read_at, self._rows_due = since, now + len(order.rows) / ROWS_A_SECOND
 
-    def _may_change(self, now: float) -> bool:
+    def _may_change(self) -> bool:
         is_running = isinstance(self._record, TaskRecord) and self._record.run_id
-        return bool(is_running or self._is_stale or self._tail.is_behind or now < self._lags_until)
+        return bool(is_running or self._tail.is_behind or self._read_at <= self._lags_until)
 
     def _has_left(self, task: TaskRecord, now: float) -> bool:
         """Whether the last run that it will have is over."""
@@ -97,11 +102,8 @@ class Watched:
         task = order.record if isinstance(order.record, TaskRecord) else None
         if self._told == (news := task.sequence if task else 0):
             return
-        try:
-            with explained("read the input and the reply"):
-                parts, status = _parts(order, task), order.detail.get("status", "no reply yet")
-        except Problem as problem:
-            parts, status = {"Input": str(problem)}, ""
+        parts = (_readable("Input", _input, order) if task else {}) | _readable("Reply", _said, order)
+        parts["Cause"], status = agents_part(task.cause or "") if task else "", parts.pop("status", "")
         texts = {title: shown(text, self._mask) for title, text in parts.items() if text}
         gists = {title: last_error(text) if title == "Cause" else text for title, text in texts.items()}
         self.feed.put(
@@ -123,11 +125,24 @@ def offer_of(task: TaskRecord, listing: Listing) -> tuple[str, str]:
     return (offer.name, offer.name) if offer else (task.offer_id, f"Offer {task.offer_id[:8]}")
 
 
-def _parts(order: Order, task: TaskRecord | None) -> dict[str, str]:
+def _readable(title: str, read: Callable[[Order], dict[str, str]], order: Order) -> dict[str, str]:
+    """A long input or reply is in S3, which may be barred. The rest is still shown."""
+    try:
+        with explained(f"read the {title.lower()}"):
+            return read(order)
+    except Problem as problem:
+        return {title: str(problem)}
+
+
+def _input(order: Order) -> dict[str, str]:
+    return {"Input": as_text(input_parts(order.request))}
+
+
+def _said(order: Order) -> dict[str, str]:
     detail = order.detail
     progress = detail.get("progress")
     return {
-        "Input": as_text(input_parts(order.request)) if task else "",
+        "status": detail.get("status", "no reply yet"),
         "Progress": f"{progress['percent']}% {progress['stage']}" if progress else "",
         "Question": "\n".join(each["question"] for each in detail.get("questions", ())),
         "Reply": as_text(detail["message"]["content"]) if "message" in detail else "",
@@ -135,5 +150,4 @@ def _parts(order: Order, task: TaskRecord | None) -> dict[str, str]:
             f"{each['filename']} ({each['bytes']:,} bytes)" for each in detail.get("artifacts", ())
         ),
         "The buyer was told": ": ".join((detail.get("error") or {}).values()),
-        "Cause": agents_part(task.cause or "") if task else "",
     }
