@@ -4,11 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from finch_agent.durable.costs import CUT_OFF
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.events import Event
 from finch_agent.service.tasks.schedule import CRASHED
 from finch_devkit.console.logged import WORKER_DIED, Logged, Run
 from finch_devkit.console.runs import resumes
+from finch_devkit.console.waiting import _at
 from finch_devkit.console.work import merged, nested
 from finch_devkit.operate.orders.steps import read_steps
 
@@ -19,7 +21,7 @@ def step(name, started_at, seconds=1, state=State.DONE, **more):
 
 
 def task(**fields):
-    usual = {"created_at": 0, "status": "working", "run_id": "r", "ended_at": None, "cause": None}
+    usual = {"created_at": 0, "status": "working", "run_id": "r", "fence": 2, "ended_at": None, "cause": None}
     return SimpleNamespace(**usual | fields)
 
 
@@ -33,7 +35,7 @@ def started(at, request, name, tries=1, within=()):
 
 
 def drawn(rows, lines, **fields):
-    steps = nested(merged(read_steps(rows, 0), Logged(lines).steps(own := task(**fields))), bool(own.run_id))
+    steps = nested(merged(read_steps(rows, 0), Logged(lines).steps(own := task(**fields))), own)
     return [(len(each.row.within), each.row.name, each.state, each.row.error) for each in steps]
 
 
@@ -75,6 +77,30 @@ def test_a_row_stands_while_the_line_about_its_end_is_late_but_not_once_a_later_
     rows, first = [step("a", 1, state=State.WAITING, tries=1, error="E")], started(1, "w", "a")
     assert drawn(rows, [first]) == [(0, "a", "waiting", "E")]
     assert drawn(rows, [started(3, "w", "a", tries=2), first]) == [(0, "a", "running", "")]
+
+
+def model(state, **more):
+    return Row("model:1", Kind.MODEL, "m", state, started_at=1, saved_at=5, **more)
+
+
+@pytest.mark.parametrize(
+    ("run", "run_id", "state"), [(2, "r", "running"), (1, "r", "started"), (2, None, "started")]
+)
+def test_a_call_that_is_stored_as_it_begins_is_running_for_as_long_as_its_run(run, run_id, state):
+    assert drawn([model(State.STARTED, run=run)], [], run_id=run_id)[0][2] == state
+
+
+@pytest.mark.parametrize(
+    ("row", "deadline", "words"),
+    [
+        (model(State.WAITING, error=CUT_OFF), 5, "in the call to 'm'"),
+        (model(State.WAITING, error=CUT_OFF), 60, ""),  # the agent's own timer had stopped it
+        (step("a", 1, state=State.WAITING, tries=1, error="E"), 5, "waiting to try 'a' again"),
+        (step("a", 1, state=State.WAITING), 5, "waiting for 'a'"),
+    ],
+)
+def test_an_expiry_tells_a_call_that_was_cut_off_from_a_wait(row, deadline, words):
+    assert _at(*merged(read_steps([row], 0), []), deadline) == words
 
 
 def test_a_step_whose_whole_worker_died_is_the_failure():

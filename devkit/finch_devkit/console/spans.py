@@ -55,7 +55,7 @@ class Spans:
         order.load = self._load or order.load  # type: ignore[assignment]
         self._load = order.load if running else None
         unsaved = [*logged.steps(task), *self._asked(order, task)] if task else []
-        steps = nested(merged(order.steps, unsaved), running)
+        steps = nested(merged(order.steps, unsaved), task)
         for step in steps:
             id = self._ids.setdefault(step.row.key, f"span-{invocation_id}-{len(self._ids)}")
             if self._is_news(id, (step, order.contents.rest(step.row))) or id in self.unfilled:

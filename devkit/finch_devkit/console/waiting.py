@@ -30,7 +30,7 @@ def held_up_by(stack: Deployment, task_id: str, heard: dict[str, list[Line]]) ->
     records = Records(stack, Clock())
     order = Order(records, records.find(task_id))
     task, lines = order.task, list(heard.get(order.record.invocation_id, ()))
-    steps = nested(merged(order.steps, Logged(lines).steps(task)), bool(task.run_id))
+    steps = nested(merged(order.steps, Logged(lines).steps(task)), task)
     told = [stack.redact(words) for step in steps if (words := _at(step, task.deadline))]
     if more := told[MOST_NAMED:]:
         told[MOST_NAMED:] = [f"in {len(more):,} more"]
@@ -50,7 +50,7 @@ def _at(step: Step, deadline: float) -> str:
         left = row.until - deadline
         return f"in the sleep {row.name!r}, which had {left:,.0f} s to go" * (left >= 0)
     if step.state == "waiting":
-        return f"waiting for {row.name!r}"
+        return f"waiting to try {row.name!r} again" if row.tries else f"waiting for {row.name!r}"
     is_open = step.state in ("running", "started") or (step.ended_at or 0) >= deadline
     return f"in the {NOUNS.get(row.kind, row.kind)} {row.name!r}" * (is_open and step.started_at <= deadline)
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from finch_agent.durable.costs import CUT_OFF
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.redaction import Secrets
+from finch_agent.storage.task_record import TaskRecord
 from finch_devkit.console.logged import SAVING
 from finch_devkit.operate.orders.steps import Step, outline
 
@@ -16,6 +18,8 @@ def merged(saved: Iterable[Step], unsaved: Iterable[Step]) -> list[Step]:
     steps, left = [], {step.row.key: step for step in unsaved}
     for step in saved:
         row = step.row
+        if row.error == CUT_OFF:  # its row waits for an equal call, which may never come
+            step = replace(step, state="interrupted", ended_at=row.saved_at)
         if (begun := left.pop(row.key, None) or left.pop(as_logged(row.key), None)) is None:
             steps.append(step)
             continue
@@ -35,14 +39,18 @@ def merged(saved: Iterable[Step], unsaved: Iterable[Step]) -> list[Step]:
     return steps + rest
 
 
-def nested(steps: Iterable[Step], is_running: bool) -> list[Step]:
+def nested(steps: Iterable[Step], task: TaskRecord | None) -> list[Step]:
     """As an outline, in which every step that a call ran inside has a line."""
-    found, state = {step.row.key: step for step in steps}, "running" if is_running else "unsaved"
+    run = task.fence if task and task.run_id else None
+    found, state = {step.row.key: step for step in steps}, "running" if run else "unsaved"
     for step in sorted(found.values(), key=lambda step: step.place):
         within = tuple(_known(each, found) for each in step.row.within)
         for depth, key in enumerate(within):
             if key not in found:  # it has no row yet, and the log is late or gone
                 found[key] = Step(_row_of(key, within[:depth]), state, step.started_at)
+        # An effect is stored as it begins, and so is a model call under a budget.
+        if run and (step.state, step.row.run, step.row.error) == ("started", run, ""):
+            step = replace(step, state="running")
         found[step.row.key] = replace(step, row=step.row._replace(within=within))
     return outline(sorted(found.values(), key=lambda step: step.place))
 
