@@ -118,6 +118,10 @@ def leave(task):
     task.step("exit", sys.exit, 3)
 
 
+def sink(task):
+    task.step("outer", lambda: [look_up("wren"), sys.exit(3)])
+
+
 def stumble(task):
     task.step("shaky", lambda: is_first(task) and os._exit(3))
 

@@ -15,7 +15,7 @@ from tests.console.running import Dev
 from tests.console.screens import SCREENS, entry, open_pane, rows, say
 from tests.console.screens import browser as browser
 from tests.console.screens import page as page
-from tests.console.watching import console
+from tests.console.watching import Follower, console, over_http
 from tests.stack.stand_in import eventually
 
 APP = Path(__file__).parents[1].joinpath("console", "troubled_agent.py").read_text("utf-8")
@@ -140,6 +140,7 @@ def test_a_tools_error_that_a_turn_caught_is_among_the_errors(page):
 
 @pytest.fixture(scope="module")
 def watching(dev):
+    dev.ready()
     with console("--ready-file", dev.ready_file) as url:
         yield url
 
@@ -193,6 +194,30 @@ def test_the_console_command_lists_filters_and_follows_an_order(watcher, buyer, 
     page.get_by_label("Open an order by its ID").fill("no-such-order")
     page.keyboard.press("Enter")
     expect(page.locator("#alerts")).to_contain_text("No task, invocation or dispatch")
+
+
+def test_a_step_that_only_its_calls_tell_of_is_given_no_time(watcher, watching, buyer, ordered):
+    buyer.heard(thread := ordered("sink"), "failed")
+    watcher.goto(f"{watching}#{buyer.find('thread', id=thread)['ids'][0]}")
+    expect(span(watcher, "outer").locator(".state")).to_have_text("unsaved")
+    assert span(watcher, "outer").locator("time").inner_text() == ""
+
+
+def test_a_step_that_ended_as_another_tab_opened_its_order_shows_its_result(
+    watcher, watching, buyer, marks, screen
+):
+    thread = buyer.start("task", f"gated second-{screen}")
+    eventually(lambda: any(len(each["spans"]) == 3 for each in buyer.items("order", thread=thread)))
+    id = buyer.find("order", thread=thread)["order_id"]
+    watcher.goto(f"{watching}#{id}")
+    expect(span(watcher, "outer").locator(".state")).to_have_text("running")
+    watcher.locator("#steps").evaluate("pane => pane.style.display = 'none'")  # so that it stops asking
+    (marks / f"second-{screen}").touch()
+    buyer.heard(thread, "question")
+    Follower(over_http(watching), id).look()
+    watcher.locator("#steps").evaluate("pane => pane.style.display = ''")
+    expect(span(watcher, "outer").locator(".gist")).to_have_text('["wren", null]')
+    buyer.post(f"threads/{thread}/cancel", json={})
 
 
 def test_two_failed_calls_among_three_hundred_are_found(page, steps_of):

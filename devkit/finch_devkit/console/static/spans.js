@@ -20,7 +20,8 @@ const LOOKS = {
 
 /** How a span stands at `now`, which stops when its order ends. */
 export function standing(span, now, over) {
-  const to = Math.min(span.ended ?? (INSTANT.includes(span.what) ? span.began : now), now);
+  const untimed = INSTANT.includes(span.what) || span.state === "unsaved";
+  const to = Math.min(span.ended ?? (untimed ? span.began : now), now);
   let state = span.state === "asleep" && span.ended <= now ? "done" : span.state;
   if (over && ["asleep", "waiting", "open"].includes(state)) state = "interrupted";
   const works = !["sleep", "question"].includes(span.what) && span.state !== "waiting";

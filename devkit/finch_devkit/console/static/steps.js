@@ -19,6 +19,7 @@ export const takeSpan = (item) => spans.set(item.id, item);
 export function clearSteps() {
   orders.clear();
   spans.clear();
+  drawn.clear(); // The next feed counts its versions from the start.
 }
 
 /** The item's element, made again only if the item has changed. */
