@@ -49,9 +49,10 @@ def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(
     open_mode(page, "Direct API")
     sent_by_direct(page)
     page.get_by_label("tone").select_option("warm")
-    typed = {"tags": '["half', "count": "7", "nick": "two\nlines", "city": "Oslo", "ring": "A1"}
+    typed = {"tags": '["half', "count": "7", "nick": "two\nlines", "ring": "A1", "city": "Oslo"}
     for name, text in typed.items():
         page.get_by_label(name).fill(text)
+    page.keyboard.press("Home")
     changed = APP.replace('"ring"', '"band"').replace('["warm", "cold"]', '["cold"]')
     changed = changed.replace(
         '"array", "items": ', '"object", "properties": {"a": {}}, "additionalProperties": '
@@ -59,6 +60,8 @@ def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(
     save("app.py", changed.replace('{"type": "string"}, {', '{"type": "string", "maxLength": 20}, {'))
     expect(page.get_by_label("band")).to_have_value("")
     expect(page.locator("#outcome")).to_be_empty()
+    page.keyboard.type("Old ")  # where the caret was
+    typed["city"] = "Old Oslo"
     del typed["ring"]
     for _ in ("saved", "reloaded"):
         for name, text in (typed | {"tone": "warm"}).items():
@@ -105,10 +108,8 @@ def test_the_preview_is_what_goes_on_the_wire_by_post_and_by_get(page, dev, save
 
 
 @sized
-def test_the_direct_form_sends_what_it_shows(page, dev):
-    dev.save(
-        "app.py", APP.replace('["name"],', '["name", "loud"],').replace('"Wren"', '"Wren", "loud": False')
-    )
+def test_the_direct_form_sends_what_it_shows(page, save):
+    save("app.py", APP.replace('["name"],', '["name", "loud"],').replace('"Wren"', '"Wren", "loud": False'))
     open_mode(page, "Direct API")
     expect(page.get_by_label("loud")).to_have_value("false")
     page.get_by_label("Edit as JSON").check()
@@ -123,4 +124,3 @@ def test_the_direct_form_sends_what_it_shows(page, dev):
     assert sent_by_direct(page) == {"name": "A", "place": {"city": ""}, **typed}
     page.get_by_role("button", name="Preflight").click()
     expect(page.locator("#outcome")).to_contain_text(re.compile("Preflight.*accepted.*did not run"))
-    dev.save("app.py", APP)

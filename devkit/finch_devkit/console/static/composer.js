@@ -26,13 +26,10 @@ export function focusComposer() {
 
 /** A control that is hidden, disabled or removed would leave the focus nowhere. */
 export function showComposer(next, agent) {
-  const focused = document.activeElement;
-  const ours = $("composer").contains(focused);
+  const ours = $("composer").contains(document.activeElement);
   draw(next, agent);
-  if (!ours || (focused.checkVisibility() && !focused.disabled)) return;
-  const rebuilt = $("composer").elements.namedItem(focused.name);
-  if (rebuilt?.checkVisibility()) rebuilt.focus();
-  else focusComposer();
+  const focused = document.activeElement;
+  if (ours && !($("composer").contains(focused) && focused.checkVisibility() && !focused.disabled)) focusComposer();
 }
 
 function draw(next, agent) {

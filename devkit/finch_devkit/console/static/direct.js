@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { block, cause, json } from "./code.js";
-import { $, h, showStatus } from "./dom.js";
+import { $, h, replaceForm, showStatus } from "./dom.js";
 import { draftOf, keepDrafts, note } from "./drafts.js";
 import { indent, isObject, parse } from "./exact.js";
 import { jsonForm, schemaForm } from "./fields.js";
@@ -29,7 +29,7 @@ function complain(error) {
 function build() {
   const start = parse(draft.start ?? example());
   form = $("as-json").checked ? jsonForm(start, draft.typed) : schemaForm(api.input_schema, start, draft.typed);
-  $("fields").replaceChildren(form.element);
+  replaceForm($("fields"), form.element);
   preview();
 }
 

@@ -23,6 +23,15 @@ export function arrange(parent, children) {
   }
 }
 
+/** Puts a rebuilt form in the place of the old one. Whoever was typing goes on in the control of the same name. */
+export function replaceForm(parent, ...children) {
+  const { name, selectionStart, selectionEnd } = parent.contains(document.activeElement) ? document.activeElement : {};
+  parent.replaceChildren(...children);
+  const control = name && parent.querySelector(`[name="${CSS.escape(name)}"]`);
+  control?.focus({ preventScroll: true });
+  if (typeof selectionStart === "number") control?.setSelectionRange?.(selectionStart, selectionEnd);
+}
+
 export function showStatus(element, status, text = status.replace("input_required", "needs an answer")) {
   element.dataset.status = status;
   if (element.textContent !== text) element.textContent = text;

@@ -1,6 +1,6 @@
 // The terms of a new order: its Offer from listing.toml, that Offer's form, and the options that override it.
 
-import { $, h } from "./dom.js";
+import { $, h, replaceForm } from "./dom.js";
 import { draftOf, keepDrafts, moveDraft } from "./drafts.js";
 import { parse } from "./exact.js";
 import { asNumber, schemaForm } from "./fields.js";
@@ -67,7 +67,7 @@ function showForm(key, offer) {
   if (wanted === built) return;
   built = wanted;
   form = offer?.form && schemaForm(parse(offer.form), parse(offer.test_input), own.typed);
-  $("form").replaceChildren(...(form ? [form.element] : []));
+  replaceForm($("form"), ...(form ? [form.element] : []));
   for (const element of [$("text"), $("data").parentElement, $("attach"), $("attached")]) element.hidden = hasForm();
 }
 
