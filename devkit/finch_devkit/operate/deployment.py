@@ -1,7 +1,7 @@
 """A running stack, on AWS or on this machine, as its operator sees it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,9 +70,13 @@ class Deployment(ABC):
         return values
 
     @cached_property
-    def redact(self) -> Callable[[str], str]:
-        """Hides the agent's secrets, if this operator may read them, and all of a URL but its host."""
+    def known_secrets(self) -> Secrets:
+        """The agent's, if this operator may read them."""
         secrets = Secrets()
         with suppress(Problem):
             secrets.add(self.secret_values())
-        return secrets.for_log
+        return secrets
+
+    def redact(self, text: str) -> str:
+        """Hides those, and all of a URL but its host."""
+        return self.known_secrets.for_log(text)

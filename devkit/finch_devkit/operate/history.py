@@ -1,13 +1,11 @@
 """What happened to a task or a conversation. No URL's path or query, and no secret, leaves here."""
 
-from contextlib import suppress
-
 from finch_agent.clock import Clock
 from finch_agent.events import Event
 from finch_agent.protocol.content import input_parts
 from finch_agent.protocol.documents import Document
 from finch_agent.protocol.times import write_time
-from finch_agent.redaction import Secrets, redacted
+from finch_agent.redaction import redacted
 from finch_agent.service.tasks.executions import CALLBACK_GRACE_SECONDS
 from finch_agent.storage.invocations import Claim
 from finch_agent.storage.task_record import TaskRecord
@@ -16,7 +14,6 @@ from finch_devkit.operate.logs import read_log
 from finch_devkit.operate.orders.contents import as_text
 from finch_devkit.operate.orders.order import Order
 from finch_devkit.operate.records import Records
-from finch_devkit.problem import Problem
 
 TURN_SECONDS = 180  # more than any turn lasts
 
@@ -35,11 +32,9 @@ def summary(task: TaskRecord) -> Document:
 
 
 def read_history(stack: Deployment, clock: Clock, any_id: str) -> Document:
-    records, secrets = Records(stack, clock), Secrets()
+    records = Records(stack, clock)
     found = records.find(any_id)
-    with suppress(Problem):  # not every operator may read them
-        secrets.add(stack.secret_values())
-    order = Order(records, found, secrets)
+    order = Order(records, found, stack.known_secrets)
     if isinstance(found, TaskRecord):
         history = _task(order, found)
         since, until = found.created_at - TURN_SECONDS, found.deadline + 2 * CALLBACK_GRACE_SECONDS
@@ -51,7 +46,7 @@ def read_history(stack: Deployment, clock: Clock, any_id: str) -> Document:
     if history["status"] == "failed" and not history.get("cause"):  # a turn's cause is only logged
         causes = [line.get("cause") for line in log["lines"] if Event.of(line) is Event.AGENT_FAILED]
         history["cause"] = causes[-1] if causes else None
-    return dict(redacted({"format": 1, **history, "log": log}, secrets.for_log))
+    return dict(redacted({"format": 1, **history, "log": log}, stack.redact))
 
 
 def _task(order: Order, task: TaskRecord) -> Document:

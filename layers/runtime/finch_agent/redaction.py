@@ -45,6 +45,10 @@ class Secrets:
         # Longest first, as one secret may hold another. A new dict, as another thread may be reading.
         self._labels = dict(sorted((self._labels | labels).items(), key=lambda each: -len(each[0])))
 
+    @property
+    def spellings(self) -> list[str]:
+        return list(self._labels)
+
     def mask(self, text: str) -> str:
         for secret, label in self._labels.items():
             text = text.replace(secret, label)

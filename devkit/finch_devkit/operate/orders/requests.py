@@ -51,7 +51,7 @@ class Requests:
         self._number_of, self._hide, self._parsed = number_of, hide, dict[str, Parsed]()
         self._openings = tuple(
             secret[max(0, gap.end() - 32) : gap.end()]
-            for secret in secrets._labels
+            for secret in secrets.spellings
             for gap in re.finditer(r'[ \n"](?=.)', secret, re.DOTALL)
         )
 
