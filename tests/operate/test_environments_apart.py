@@ -34,6 +34,7 @@ def test_every_command_that_takes_a_stack_looks_for_the_environments_own(cli, st
     values = [word for each in needed for word in (*each.opts[: isinstance(each, click.Option)], "1")]
     if words[0] == "secrets" and values:
         values = ["NAME"]
+    values += ["--since", "1d"] * (words[0] == "trial")
     result = cli(*words, *values, "--env", "staging")
     assert "no stack named elsewhere in eu-west-1" in result.stderr
 
