@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import time
 import uuid
 from pathlib import Path
 
@@ -107,12 +108,13 @@ def test_an_assistant_message_that_the_agent_wrote_is_shown(page, steps_of):
 
 def test_an_expiry_names_the_step_that_was_running(page, buyer, ordered, steps_of):
     steps_of("prefill")  # so that a worker is warm
-    for seconds in (2, 8, 32):  # On a slow machine, the deadline may come before the step.
+    for seconds in (3, 10, 40):  # On a slow machine, the deadline may come before the step.
+        earliest_deadline = time.time() + seconds  # the task itself may end well after it
         thread = buyer.start("task", "overrun", seconds=seconds)
         buyer.heard(thread, "expired")
         [order] = eventually(lambda thread=thread: buyer.items("order", thread=thread, running=False))
         last = [each for each in buyer.items("span", name="endless") if each["id"] in order["spans"]]
-        if last and last[0]["began"] < order["ended"] - 0.5:
+        if last and last[0]["began"] < earliest_deadline - 1:
             break
     page.goto(f"{page.url.partition('#')[0]}#task/{thread}")
     open_pane(page, "Buyer")
