@@ -1,4 +1,4 @@
-"""The options that `check` and `try` share."""
+"""The options that several commands share. `agent_options` adds those of `check` and `try`."""
 
 import re
 import signal
@@ -17,6 +17,15 @@ MODE = click.Choice(("conversation", "task", "generation", "direct"), case_sensi
 FILE = click.Path(dir_okay=False, path_type=Path)
 REPLAY = click.option(
     "--replay", is_flag=True, help="Pause a task at every wait, and replay its handler, as a long wait does."
+)
+AGENT = click.option(
+    "--agent",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder that holds app.py.  [default: the project's agent/]",
+)
+REAL_AWS = click.option(
+    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
 )
 OPTIONS = (
     click.option(
@@ -49,6 +58,17 @@ def agent_options(command: F) -> F:
     for option in reversed(OPTIONS):
         command = option(command)
     return command
+
+
+def port_option(default: int) -> Callable[[F], F]:
+    return click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        metavar="N",
+        default=default,
+        show_default=True,
+        help="The loopback port to serve on. 0 picks a free one.",
+    )
 
 
 def tunnel(public_url: str, port: int | None) -> str:

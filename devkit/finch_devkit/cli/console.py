@@ -10,25 +10,16 @@ import boto3
 import click
 
 from finch_agent.clock import Clock
+from finch_devkit.cli.agent_options import port_option
 from finch_devkit.console.watching import Watching
 from finch_devkit.operate.deployed import DeployedStack
 from finch_devkit.operate.deployment import Deployment
-from finch_devkit.operate.local import DevStack
-from finch_devkit.operate.options import deployment_options, read_deployment
-from finch_devkit.project.listing import read_listing
-from finch_devkit.project.paths import default_agent_dir
+from finch_devkit.operate.options import deployment_options, listing_for, read_deployment
 from finch_devkit.stack.web import Server
 
 
 @click.command("console")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    default=8788,
-    show_default=True,
-    help="The loopback port to serve on. 0 picks a free one.",
-)
+@port_option(8788)
 @click.option(
     "--agent",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -39,8 +30,7 @@ from finch_devkit.stack.web import Server
 def command(port: int, agent: Path | None, **where: Any) -> None:
     """Watch a deployed stack's orders and their steps in a browser. Changes nothing on the stack."""
     stack = read_deployment(**where)
-    served = stack.ready.agent_dir if isinstance(stack, DevStack) else None
-    listing = read_listing(agent or Path(served or default_agent_dir()))
+    listing = listing_for(stack, agent)
 
     def reconnect() -> Deployment:
         if not isinstance(stack, DeployedStack):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from finch_devkit.cli.agent_options import interrupt_on_termination
+from finch_devkit.cli.agent_options import REAL_AWS, interrupt_on_termination
 from finch_devkit.project.paths import bundled_root, default_agent_dir, default_ready_file, enclosing_project
 from finch_devkit.ready import WIRES
 
@@ -21,9 +21,7 @@ INTERRUPTED = 130
 @click.option(
     "--wire", type=click.Choice(WIRES), default="finch_v2", show_default=True, help="Finch's protocol family."
 )
-@click.option(
-    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
-)
+@REAL_AWS
 @click.option(
     "--timeout",
     type=click.IntRange(3, 86_400),

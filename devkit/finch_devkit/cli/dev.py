@@ -10,7 +10,7 @@ import click
 from rich.console import Console
 
 from finch_agent.redaction import Secrets
-from finch_devkit.cli.agent_options import REPLAY
+from finch_devkit.cli.agent_options import AGENT, REAL_AWS, REPLAY, port_option
 from finch_devkit.console.loading import Loader
 from finch_devkit.console.site import Door
 from finch_devkit.problem import Problem
@@ -28,31 +28,17 @@ class Stopped(BaseException):
 
 
 @click.command("dev")
-@click.option(
-    "--agent",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder that holds app.py.  [default: the project's agent/]",
-)
+@AGENT
 @click.option(
     "--wire", type=click.Choice(WIRES), default="finch_v2", show_default=True, help="Finch's protocol family."
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    default=8787,
-    show_default=True,
-    help="The loopback port to serve on. 0 picks a free one.",
-)
+@port_option(8787)
 @click.option(
     "--ready-file",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where to write the URLs and keys, once the stack answers.  [default: .finch/ready.json]",
 )
-@click.option(
-    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
-)
+@REAL_AWS
 @click.option("--docker", is_flag=True, help="Let the containers of `sam local` reach the local AWS.")
 @REPLAY
 def command(

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from finch_agent.protocol.documents import Document
+from finch_devkit.cli.agent_options import AGENT
 from finch_devkit.operate.listing import fill_in
 from finch_devkit.operate.options import deployment_options, read_deployment
 from finch_devkit.operate.terminal import as_json, columns
@@ -33,12 +34,7 @@ MODES = {"conversation_turn": "P1 conversation", "task": "P2 task", "generation"
 
 @click.command("listing")
 @click.option("--json", "json_", is_flag=True, help="Print JSON.")
-@click.option(
-    "--agent",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder that holds app.py.  [default: the project's agent/]",
-)
+@AGENT
 @deployment_options
 def command(json_: bool, agent: Path | None, **where: Any) -> None:
     """Print what to paste into Finch's forms, then the release gates.

@@ -14,6 +14,7 @@ from finch_agent.protocol.documents import compact
 from finch_agent.redaction import Secrets
 from finch_agent.sdk.agent import Agent
 from finch_agent.sdk.loading import agent_in, import_trace
+from finch_devkit.cli.agent_options import AGENT, REAL_AWS
 from finch_devkit.operate.terminal import quoted
 from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_agent_dir
@@ -40,12 +41,7 @@ INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/|finch_agent\.(\w+\.)+")
 
 @click.command("replay")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--agent",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder that holds app.py.  [default: the project's agent/]",
-)
+@AGENT
 @click.option(
     "--live",
     is_flag=True,
@@ -55,9 +51,7 @@ INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/|finch_agent\.(\w+\.)+")
     "--again", multiple=True, metavar="NAME", help="Redo this saved call or file. Repeat it for several."
 )
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger where the agent fails.")
-@click.option(
-    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
-)
+@REAL_AWS
 def command(
     folder: Path, agent: Path | None, live: bool, again: tuple[str, ...], debug: bool, real_aws: bool
 ) -> None:

@@ -8,14 +8,11 @@ import click
 from finch_agent.clock import Clock
 from finch_devkit.cli.tasks import json_option, read_when
 from finch_devkit.operate import explained
-from finch_devkit.operate.local import DevStack
-from finch_devkit.operate.options import deployment_options, read_deployment
+from finch_devkit.operate.options import deployment_options, listing_for, read_deployment
 from finch_devkit.operate.profit.report import read_report, unsearched
 from finch_devkit.operate.profit.text import report_text
 from finch_devkit.operate.terminal import as_json
 from finch_devkit.problem import Problem
-from finch_devkit.project.listing import read_listing
-from finch_devkit.project.paths import default_agent_dir
 
 
 @click.command("report")
@@ -46,8 +43,7 @@ def command(since: float, until: float | None, agent: Path | None, json_: bool, 
     if since > until:
         raise Problem("--since is later than --until, or than now.")
     stack = read_deployment(**where)
-    served = stack.ready.agent_dir if isinstance(stack, DevStack) else None
-    listing = read_listing(agent or Path(served or default_agent_dir()))
+    listing = listing_for(stack, agent)
     with explained("read the orders"):
         report = read_report(stack, clock, listing, since, until)
     period = f"from {report['since'][:16]}Z to {report['until'][:16]}Z"

@@ -20,14 +20,13 @@ from finch_devkit.operate.history_text import history_text
 from finch_devkit.operate.options import deployment_options, read_deployment
 from finch_devkit.operate.orders.export import export_order
 from finch_devkit.operate.orders.order import Order
-from finch_devkit.operate.records import Records
+from finch_devkit.operate.records import END_OF_TIME, Records
 from finch_devkit.operate.terminal import as_json, columns
 from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_agent_dir, default_ready_file
 from finch_devkit.stack.display import harmless
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-END_OF_TIME = 1e12
 json_option = click.option("--json", "json_", is_flag=True, help="Print JSON.")
 
 

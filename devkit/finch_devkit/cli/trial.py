@@ -11,12 +11,13 @@ from typing import Any
 import click
 
 from finch_agent.protocol.documents import Document
-from finch_devkit.cli.agent_options import interrupt_on_termination
+from finch_devkit.cli.agent_options import AGENT, REAL_AWS, interrupt_on_termination
 from finch_devkit.cli.replay import find_app
-from finch_devkit.cli.tasks import END_OF_TIME, json_option, read_when, refuse_if_deployed
+from finch_devkit.cli.tasks import json_option, read_when, refuse_if_deployed
 from finch_devkit.operate.deployed import chosen_environment
 from finch_devkit.operate.entry import trim
 from finch_devkit.operate.options import deployment_options, read_deployment
+from finch_devkit.operate.records import END_OF_TIME
 from finch_devkit.operate.terminal import as_json
 from finch_devkit.problem import Problem
 from finch_devkit.project.listing import read_listing
@@ -63,15 +64,8 @@ def _read_budget(context: click.Context, option: click.Parameter, typed: str) ->
     metavar="FILE",
     help="The page to write.  [default: in .finch/trials/]",
 )
-@click.option(
-    "--agent",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The folder that holds app.py.  [default: the project's agent/]",
-)
-@click.option(
-    "--real-aws", is_flag=True, help="Send the agent's own AWS calls, such as Bedrock, to your account."
-)
+@AGENT
+@REAL_AWS
 @json_option
 @deployment_options
 def command(

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from finch_agent.protocol.lifecycle import Status
 from finch_devkit.console.feed import Item
 from finch_devkit.console.watched import offer_of
-from finch_devkit.operate.records import BATCH, Records
+from finch_devkit.operate.records import BATCH, END_OF_TIME, Records
 from finch_devkit.project.listing import Listing
 
 PAGE = 50
 SEARCHED = 500  # for each page, when only some will be of the wanted Offer
-END_OF_TIME = 1e12
 
 
 class Entry(NamedTuple):

@@ -8,9 +8,10 @@ import click
 
 from finch_devkit.operate.deployed import CHOSEN_ENVIRONMENT, Unnamed, chosen_environment, read_stack
 from finch_devkit.operate.deployment import Deployment
-from finch_devkit.operate.local import read_dev_stack
+from finch_devkit.operate.local import DevStack, read_dev_stack
 from finch_devkit.problem import Problem
-from finch_devkit.project.paths import default_ready_file
+from finch_devkit.project.listing import Listing, read_listing
+from finch_devkit.project.paths import default_agent_dir, default_ready_file
 from finch_devkit.project.samconfig import environment_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,3 +68,9 @@ def read_deployment(
     if stack or region or profile or chosen_environment():
         raise Problem("Choose the local stack (--local, --ready-file) or a deployed one, not both.")
     return read_dev_stack(ready_file or default_ready_file())
+
+
+def listing_for(stack: Deployment, agent: Path | None) -> Listing:
+    """That of --agent, or else of the folder that `dev` serves, or else the project's."""
+    served = stack.ready.agent_dir if isinstance(stack, DevStack) else None
+    return read_listing(agent or Path(served or default_agent_dir()))

@@ -19,6 +19,7 @@ from finch_devkit.operate.deployment import Deployment
 from finch_devkit.problem import Problem
 
 BATCH = 100
+END_OF_TIME = 1e12
 
 
 class NoSuchOrder(Problem):

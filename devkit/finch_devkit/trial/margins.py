@@ -5,7 +5,7 @@ from statistics import mean
 
 from finch_agent.protocol.documents import Document
 from finch_devkit.operate.orders.usage import Usage
-from finch_devkit.operate.profit.report import summarise
+from finch_devkit.operate.profit.report import figures, offer_of
 from finch_devkit.operate.profit.sales import Sale
 from finch_devkit.project.listing import Listing
 
@@ -17,8 +17,7 @@ COMPARABLE = ("completed", "failed", "expired")
 def by_offer(orders: list[Document], listing: Listing) -> list[Document]:
     grouped = defaultdict[tuple[str, str, str], list[Document]](list)
     for order in orders:
-        (offer,) = summarise([_sale(order, "before")], listing, 0, 0)["offers"]
-        grouped[offer["name"], offer["mode"], offer["offer_id"] or ""].append(order)
+        grouped[offer_of(_sale(order, "before"), listing)].append(order)
     return [
         {"name": name, "mode": mode, "offer_id": offer_id or None, **_change(tried, listing)}
         for (name, mode, offer_id), tried in sorted(grouped.items())
@@ -30,7 +29,7 @@ def _change(tried: list[Document], listing: Listing) -> Document:
     scored = [order for order in orders if all(order[side]["score"] is not None for side in SIDES)]
     sides = {}
     for side in SIDES:
-        found = summarise([_sale(order, side) for order in orders], listing, 0, 0)["total"]
+        found = figures([_sale(order, side) for order in orders], listing)
         sides[side] = {
             **{name: found[name] for name in ("completed", "median_seconds", "income_usd", "margin_usd")},
             "usd": found["usage"]["usd"],

@@ -68,18 +68,14 @@ def unsearched(report: Document) -> list[str]:
 def summarise(sales: Sequence[Sale], listing: Listing, since: float, until: float) -> Document:
     by_offer, by_day = defaultdict[tuple[str, str, str], list[Sale]](list), defaultdict[int, list[Sale]](list)
     for sale in sales:
-        offer = listing.find(sale.mode, sale.offer_id)
-        name = (
-            offer.name if offer else sale.offer_id or ("Direct API" if sale.mode == "direct" else "unknown")
-        )
-        by_offer[name, sale.mode, offer.id if offer else sale.offer_id].append(sale)
+        by_offer[offer_of(sale, listing)].append(sale)
         by_day[int(sale.at // DAY)].append(sale)
     offers = [
         {
             "name": name,
             "mode": mode,
             "offer_id": offer_id or None,
-            **_figures(sold, listing),
+            **figures(sold, listing),
             "pricing": _pricing(sold, listing),
         }
         for (name, mode, offer_id), sold in sorted(
@@ -87,12 +83,12 @@ def summarise(sales: Sequence[Sale], listing: Listing, since: float, until: floa
         )
     ]
     days = [
-        {"day": write_time(day * DAY)[:10], **_figures(by_day[day], listing)}
+        {"day": write_time(day * DAY)[:10], **figures(by_day[day], listing)}
         for day in range(int(since // DAY), int(until // DAY) + 1)
     ]
     usage = total(sale.usage for sale in sales)
     return {
-        "total": _figures(sales, listing),
+        "total": figures(sales, listing),
         "offers": offers,
         "days": days,
         "estimates": [INCOME, COST, PRICE, *_guessed(usage)],
@@ -100,7 +96,14 @@ def summarise(sales: Sequence[Sale], listing: Listing, since: float, until: floa
     }
 
 
-def _figures(sales: Sequence[Sale], listing: Listing) -> Document:
+def offer_of(sale: Sale, listing: Listing) -> tuple[str, str, str]:
+    """The name, mode and ID that it is added up under."""
+    if offer := listing.find(sale.mode, sale.offer_id):
+        return offer.name, sale.mode, offer.id
+    return sale.offer_id or ("Direct API" if sale.mode == "direct" else "unknown"), sale.mode, sale.offer_id
+
+
+def figures(sales: Sequence[Sale], listing: Listing) -> Document:
     statuses, usage = Counter(sale.status for sale in sales), total(sale.usage for sale in sales)
     seconds = [sale.seconds for sale in sales if sale.status == "completed" and sale.seconds is not None]
     incomes = [each for sale in sales if (each := _income(sale, listing)) is not None]
