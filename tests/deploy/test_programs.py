@@ -1,4 +1,4 @@
-"""The recipes of docs/programs.md, each of which completes a task from its built folders alone."""
+"""The recipes of docs/packages.md, each of which completes a task from its built folders alone."""
 
 import io
 import json
@@ -45,7 +45,7 @@ pathlib.Path(sys.argv[1]).write_text(json.dumps(handler(json.load(sys.stdin), co
 
 def recipe(heading):
     """Its blocks of code, by their language."""
-    section = (ROOT / "docs/programs.md").read_text("utf-8").partition(f"\n## {heading}\n")[2]
+    section = (ROOT / "docs/packages.md").read_text("utf-8").partition(f"\n## {heading}\n")[2]
     return dict(re.findall(r"(?s)```(\w+)\n(.*?)```", section.partition("\n## ")[0]))
 
 

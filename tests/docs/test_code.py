@@ -13,7 +13,7 @@ from tests.docs.pages import PAGES, ROOT, TUTORIAL, python_blocks
 
 PROMPT = "Describe your capabilities."
 # These need packages installed, so tests/deploy runs them, in test_tutorial.py and test_programs.py.
-RUN_HERE = [page for page in PAGES if page not in (TUTORIAL, "docs/programs.md") and python_blocks(page)]
+RUN_HERE = [page for page in PAGES if page not in (TUTORIAL, "docs/packages.md") and python_blocks(page)]
 
 
 @pytest.fixture(autouse=True)

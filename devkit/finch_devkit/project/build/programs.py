@@ -69,7 +69,7 @@ BEGAN = time.time() - time.process_time()  # this process, or a little after
 def not_on_lambda(program: str) -> str:
     mends = (mend for names, mend in MENDS.items() if re.fullmatch(f"(?:.*/)?(?:{names})", program))
     mend = next(mends, ANY_MEND)
-    return f"This will fail on Lambda, which does not have {program}. {mend} See docs/programs.md."
+    return f"This will fail on Lambda, which does not have {program}. {mend} See docs/packages.md."
 
 
 class Programs:
