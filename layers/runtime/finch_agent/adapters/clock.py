@@ -3,6 +3,7 @@
 `datetime` is read by frameworks for their prompts, so nearly any caller's readings are saved. `time.time` is
 read by every timer and log, so only those of the agent's own files are. A call site is a function, not a
 line, so that an order still replays after an edit. time-machine cannot serve: it has one time for all.
+Nor can masking the dates in a request, which would confuse two days' searches.
 """
 
 import gc

@@ -101,12 +101,12 @@ class Row(NamedTuple):
     finish: int = 0
     lead: float = 0  # seconds of unsaved work that came before it in its branch
     awaited: bool = False  # its function was not declared async, but returned an awaitable
-    encoding: str = ""
-    until: float = 0
+    encoding: str = ""  # of `value`: see codecs/values.py. A saved exception's is "error"
+    until: float = 0  # when it is next due
     tries: int | None = None
     started_at: float | None = None
     seconds: float | None = None
-    run: int | None = None
+    run: int | None = None  # the `fence` of the run that wrote it
     error: str = ""
     earlier_errors: str = ""  # a line for each try that failed before the latest
     arguments: str = ""

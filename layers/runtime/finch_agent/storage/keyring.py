@@ -1,4 +1,9 @@
-"""The keyring: revisions of Finch's signing keys, and Direct API tokens."""
+"""The keyring: revisions of Finch's signing keys, and Direct API tokens.
+
+Its secret is JSON: `format`, `last_revision`, `revisions` (each with `revision`, `key_id`, `wire`,
+`request_secret`, `callback_secret` and `added_at`) and `direct_tokens` (`revision`, `token`, `added_at`).
+The stack's other secret, the agent's, has `format` and `values`, which maps each variable to its text.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
