@@ -72,5 +72,5 @@ def test_no_step_runs_twice_through_an_outage_from_any_call(play, seconds):
 def test_the_docs_give_the_count_of_fault_points():
     count = sum(len(sweep.fault_points(each, fault)) for each in sweep.SWEEPS for fault in Fault)
     count += len(sweep.OUTAGE_SECONDS) * sum(len(sweep.outage_points(each)) for each in sweep.OUTAGES)
-    page = (Path(__file__).parents[2] / "docs/tasks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/evidence.md").read_text(encoding="utf-8")
     assert re.findall(r"([\d,]+) fault points", page) == [f"{count:,}"]
