@@ -186,7 +186,7 @@ Resources:
         # CloudFormation refuses a parameter that the nested template does not declare.
         AlarmTopic: !If [SharesAlarmTopic, !Ref AlarmTopic, !Ref AWS::NoValue]
 
-  # The table, bucket and logs outlast the stack, and then empty themselves. See docs/teardown.md.
+  # The table, bucket and logs outlast the stack, and then empty themselves. See docs/deploying.md.
   Table:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: RetainExceptOnCreate

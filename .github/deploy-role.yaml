@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: The role with which one branch of one GitHub repository deploys a Finch agent. See docs/releases.md.
+Description: The role with which one branch of one GitHub repository deploys a Finch agent. See docs/deploying.md.
 
 Parameters:
   Repository:

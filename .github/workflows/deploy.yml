@@ -1,6 +1,6 @@
 name: Deploy
 
-# Off until the repository has the variables AWS_DEPLOY_ROLE and STACK. docs/releases.md has the steps.
+# Off until the repository has the variables AWS_DEPLOY_ROLE and STACK. docs/deploying.md has the steps.
 on:
   push:
     branches: [main]

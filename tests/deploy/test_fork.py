@@ -155,7 +155,7 @@ def test_a_fork_keeps_its_agent_when_the_templates_changes_as_the_page_says(tmp_
 
     with pytest.raises(AssertionError, match="CONFLICT"):
         git(fork, "pull", "--no-rebase", "upstream", "main")
-    [remedy] = [each.content for each in tokens("docs/forking.md") if "git restore" in each.content]
+    [remedy] = [each.content for each in tokens("docs/deploying.md") if "git restore" in each.content]
     for command in remedy.splitlines():
         git(fork, *command.split()[1:])
     assert git(fork, "diff", "--name-only", "HEAD~").split() == ["template.yaml"]

@@ -1,5 +1,6 @@
-"""docs/tutorial.md, followed as written in a fresh clone. Only `make dev` is changed, to use a free port."""
+"""docs/tutorial.md, followed as written from an empty folder. Only `make dev` is changed, for a free port."""
 
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -19,7 +20,6 @@ class Reader:
     def __init__(self, home, template):
         self.home, self.template, self.project = home, template, home / "translator"
         self.printed = {}  # by step, what its last commands printed
-        self.bought = []  # what each `try` printed
 
     def follow(self, *steps):
         with ExitStack() as running:
@@ -28,8 +28,6 @@ class Reader:
                     self._serve(running)
                 elif block.language == "sh":
                     self.printed[block.step] = self._type(block.content)
-                    if "finch-agent try" in block.content:
-                        self.bought.append(self.printed[block.step])
                 elif block.language == "text":
                     lines = iter(" ".join(line.split()) for line in self.printed[block.step].splitlines())
                     for shown in (" ".join(line.split()) for line in block.content.splitlines()):
@@ -59,23 +57,36 @@ def reader(tmp_path_factory):
     template = make_project(home / "template", STARTER if untouched else ROOT / "examples/four-modes")
     git(template, "init")
     commit(template, "Release")
-    (reader := Reader(home, template)).follow(1, 2, 3, 4, 5)
+    (reader := Reader(home, template)).follow(1)
+    shutil.rmtree(home / "installer")  # as the page allows
+    reader.follow(2, 3, 4, 5)
     return reader
 
 
-def test_the_handler_starts_once_and_with_replay_twice(reader):
-    counts = [(each.count("Starting from the top"), each.count("Paying the model")) for each in reader.bought]
-    assert counts == [(1, 3), (2, 3)]
-    assert reader.bought[0].endswith("ADA KEEPS FINCHES.\n\nTHEY SING AT DAWN.")
+def test_it_starts_a_thin_project_that_is_pinned_to_the_repository(reader):
+    pin = f"git+{reader.template.as_uri()}@{git(reader.template, 'rev-parse', 'HEAD')}"
+    assert pin in (reader.project / "requirements/finch-agent.txt").read_text()
+    assert not (reader.project / "devkit").exists()
 
 
-def test_with_no_key_it_ends_at_a_passing_check_and_a_listing(reader):
+def test_the_handler_starts_twice_and_pays_for_each_call_once(reader):
+    bought = reader.printed[4]
+    assert (bought.count("Starting from the top"), bought.count("Paying the model")) == (2, 2)
+    assert bought.endswith("ADA KEEPS FINCHES.\n")
+
+
+def ends_at_a_passing_check_and_a_listing(reader):
     reader.follow(7, 8)
     assert "pass task.result" in reader.printed[7] and "\nwarn " not in reader.printed[7]
     assert "Invocation URL" in reader.printed[8]
 
 
-def test_with_a_model_it_does_too_and_the_tests_call_none(reader):
+@pytest.mark.long
+def test_a_reader_with_no_key_can_skip_the_model(reader):
+    ends_at_a_passing_check_and_a_listing(reader)
+
+
+def test_it_ends_at_a_passing_check_and_a_listing_and_its_tests_call_no_model(reader):
     reader.follow(6)
     with serving() as server:
         server.model.answers(lambda request: "Une traduction.")
@@ -83,6 +94,6 @@ def test_with_a_model_it_does_too_and_the_tests_call_none(reader):
         path.write_text(path.read_text().replace("your-key", KEY) + f"OPENAI_BASE_URL={server.url}/v1\n")
         reader.follow(5)
         assert server.model.requests == []
-        reader.follow(7, 8)
+        ends_at_a_passing_check_and_a_listing(reader)
     assert {request["model"] for request in server.model.requests} == {"your-model"}
     assert any("Translate into French" in each["messages"][0]["content"] for each in server.model.requests)

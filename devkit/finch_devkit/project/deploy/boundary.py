@@ -26,7 +26,7 @@ OWN_NAMES = {
     "AWS::SNS::Topic": ("TopicName", f"sns:{HERE}:"),
 }
 BY_STACK = "ResourceTag/aws:cloudformation:stack-name"
-STEPS = 'See "Deploying from GitHub" in docs/releases.md.'
+STEPS = 'See "Deploying from GitHub" in docs/deploying.md.'
 
 
 def choose(root: Path, target: Target, required: bool) -> str:

@@ -28,7 +28,8 @@ class Upgrade(NamedTuple):
 def upgrade(root: Path, source: str | None) -> Upgrade:
     if (root / "devkit" / "finch_devkit").is_dir() or not (root / PIN).is_file():
         raise Problem(
-            "This project is a whole copy of the template, which git brings up to date: see docs/forking.md."
+            "This project is a whole copy of the template, which git brings up to date: "
+            'see "Upgrading" in docs/deploying.md.'
         )
     wanted = None if source is None else requirement_for(source)
     old = fetch("--requirement", PIN, cwd=root)

@@ -45,6 +45,8 @@ def start_first(backend: Backend, task_id: str, ends_at: float) -> None:
 
     A refused task that runs is work that nobody pays for. So a start that got no reply is repeated for as
     long as the request can wait, and the task is accepted either way. Finch's next poll is the last resort.
+    A task can still run unpaid if our 202 never reaches Finch, or if AWS reports a failure for a start that
+    worked, and the same befalls Finch's one retry.
     """
     start = partial(backend.executions.start, task_id, generation=1)
     try:
