@@ -197,6 +197,6 @@ def test_an_unknown_ending_is_passed_on_and_logged_once(buyer, logged, call, rep
     assert len(logged(f"{UNKNOWN}, and is passed on: tired")) == 1
 
 
-def test_the_manual_has_a_row_for_each_maker():
-    table = (ROOT / "docs/frameworks.md").read_text().partition("\n| Maker |")[2].partition("\n\n")[0]
-    assert re.findall(r"^\| \*\*(.+?)\*\*", table, re.MULTILINE) == [maker.name for maker in MAKERS]
+def test_the_manual_names_each_maker():
+    names = (ROOT / "docs/frameworks.md").read_text().partition("these makers:")[2].partition(".")[0]
+    assert [*re.split(r",\s+", names.strip()), "Others"] == [maker.name for maker in MAKERS]

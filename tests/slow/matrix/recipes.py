@@ -1,28 +1,17 @@
-"""The agents of docs/approvals.md, exactly as the page has them."""
+"""The agents of examples/approvals, exactly as a user would copy them."""
 
-from tests.docs.pages import tokens
+from tests.tools import ROOT
 
+FOLDER = ROOT / "examples/approvals"
 TOOLS = {
-    "OpenAI Agents": "book",
-    "pydantic-ai": "book",
-    "LangChain": "book",
-    "LangGraph": "book_if_approved",
+    "openai_agents": "book",
+    "pydantic_ai": "book",
+    "langchain": "book",
+    "langgraph": "book_if_approved",
 }
 
 
-def _blocks():
-    found, page = {}, tokens("docs/approvals.md")
-    for number, token in enumerate(page):
-        if token.type == "heading_open":
-            heading = page[number + 1].content
-        elif token.type == "fence":
-            assert heading not in found and token.info == "python frameworks"
-            found[heading] = token.content
-    return found
-
-
-def source(heading):
-    blocks = _blocks()
-    start = blocks.pop("Asking the buyer")
-    assert blocks.keys() == TOOLS.keys()
-    return start + blocks[heading]
+def source(recipe):
+    """As an app.py, which finds asking.py where it is."""
+    assert {each.stem for each in FOLDER.glob("with_*.py")} == {f"with_{each}" for each in TOOLS}
+    return f"import sys; sys.path.append({str(FOLDER)!r})\n" + (FOLDER / f"with_{recipe}.py").read_text()

@@ -95,7 +95,7 @@ def test_a_code_agent_gets_an_answer_that_comes_after_its_own_time_limit(rig):
     row.check(plot, rig.shop, rig.questions(task), ending.text)
 
 
-@pytest.mark.parametrize("recipe", long_except(recipes.TOOLS, "LangChain"))
+@pytest.mark.parametrize("recipe", long_except(recipes.TOOLS, "langchain"))
 def test_a_recipe_takes_one_answer_in_place_and_the_next_after_a_kill(rig, recipe):
     tool = recipes.TOOLS[recipe]
     model = (

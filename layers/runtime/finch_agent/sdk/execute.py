@@ -40,7 +40,8 @@ from finch_agent.sdk.turn import Turn
 MAX_ESCAPED_BYTES = 5 * MIB  # Lambda returns at most 6 MiB
 # A framework that holds a tool call for approval returns early, with no words or with an object of its own.
 APPROVALS = (
-    "If a framework has stopped for an approval, pass its question to the buyer: see docs/approvals.md."
+    "If a framework has stopped for an approval, pass its question to the buyer: "
+    "see docs/frameworks.md#approvals."
 )
 HELD_CALLS = "DeferredToolRequests"  # or it raises an error that names this
 

@@ -1,4 +1,4 @@
-"""Each recipe of docs/approvals.md. Here every question pauses, and every call is followed by a replay."""
+"""Each recipe of examples/approvals. Every question pauses, and every call is followed by a replay."""
 
 import json
 import sys
@@ -6,9 +6,10 @@ from types import ModuleType
 
 import pytest
 
+from tests.docs.pages import tokens
 from tests.slow.matrix.recipes import TOOLS, source
 
-PAGE = "docs/approvals.md"
+PAGE = "docs/frameworks.md#approvals"
 each_recipe = pytest.mark.parametrize("recipe", TOOLS)
 
 
@@ -28,6 +29,11 @@ def booked(shop):
 def question(result):
     [words] = result.questions.values()
     return words
+
+
+def test_the_manual_quotes_a_recipe_exactly():
+    *_, quoted = (each.content for each in tokens("docs/frameworks.md") if each.type == "fence")
+    assert quoted in source("openai_agents")
 
 
 @each_recipe
@@ -65,7 +71,7 @@ def test_the_contract_test_approves_nothing(finch, recipe, page, shop):
     assert (finch.task("Book anything", contract_test=True).text, booked(shop)) == ("Done.", [])
 
 
-@pytest.mark.parametrize("recipe", ["OpenAI Agents"])
+@pytest.mark.parametrize("recipe", ["openai_agents"])
 @pytest.mark.parametrize("answer", ["no", "ok", "yes?", "yesterday", "not yes", "yes\nno", {"yes": True}])
 def test_an_unclear_answer_approves_nothing(finch, page, shop, answer):
     finch.model.calls("book", hotel="Ritz").says("Done.")
@@ -108,9 +114,9 @@ def without_its_recipe(finch, page, recipe, run, pick):
 @pytest.mark.parametrize(
     ("recipe", "run", "pick"),
     [
-        ("OpenAI Agents", openai_agents, lambda result: result.final_output),
-        ("LangChain", langchain, lambda result: result["messages"][-1].content),
-        ("LangGraph", langgraph, lambda result: result["messages"][-1].content),
+        ("openai_agents", openai_agents, lambda result: result.final_output),
+        ("langchain", langchain, lambda result: result["messages"][-1].content),
+        ("langgraph", langgraph, lambda result: result["messages"][-1].content),
     ],
 )
 def test_an_empty_result_points_the_seller_and_not_the_buyer_to_the_page(
@@ -124,12 +130,12 @@ def test_an_empty_result_points_the_seller_and_not_the_buyer_to_the_page(
 @pytest.mark.parametrize(
     ("recipe", "run", "pick"),
     [
-        ("OpenAI Agents", openai_agents, lambda result: result),
-        ("OpenAI Agents", openai_agents, lambda result: result.interruptions),
-        ("pydantic-ai", pydantic_ai, lambda result: result.output),
-        ("pydantic-ai", pydantic_ai_with_no_output_type, lambda result: result.output),
-        ("LangChain", langchain, lambda result: result),
-        ("LangGraph", langgraph, lambda result: result["__interrupt__"][0]),
+        ("openai_agents", openai_agents, lambda result: result),
+        ("openai_agents", openai_agents, lambda result: result.interruptions),
+        ("pydantic_ai", pydantic_ai, lambda result: result.output),
+        ("pydantic_ai", pydantic_ai_with_no_output_type, lambda result: result.output),
+        ("langchain", langchain, lambda result: result),
+        ("langgraph", langgraph, lambda result: result["__interrupt__"][0]),
     ],
 )
 def test_a_pending_approval_that_is_returned_or_raised_points_to_the_page(finch, page, recipe, run, pick):

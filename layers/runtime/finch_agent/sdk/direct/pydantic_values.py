@@ -2,6 +2,13 @@
 
 The declared model decides what a buyer sees, whatever the handler returns. A subclass may hold a cost or a
 key, so it may hide or mask a declared field, but can never add one.
+
+A returned dict is validated into the model. A returned instance is validated again, unless its model has code
+of its own, which could convert a value a second time: that one is held only to the schema. A computed field
+or serializer that is annotated with a model must return an instance of it.
+
+An input must pass the schema and then the model. So a `before` validator that takes other types than its
+field's has to name them, with pydantic's `json_schema_input_type`.
 """
 
 import contextlib
