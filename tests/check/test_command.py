@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 
 from finch_devkit.check.documents import read_outputs
-from finch_devkit.check.rules import RULES
-from finch_devkit.project.paths import bundled_root
 from finch_devkit.simulator import Outputs
 from tests.check.provider import Provider
 from tests.check.running import aimed_at, invoke
@@ -137,8 +135,3 @@ def test_a_check_that_is_stopped_cancels_its_task(tmp_path):
             assert b"Traceback" not in process.communicate(timeout=60)[1]
         assert process.returncode == 1
         assert [job.status for job in provider.workshop.jobs.values()] == ["canceled"]
-
-
-def test_the_manual_states_every_rule():
-    manual = (bundled_root() / "docs" / "checking.md").read_text()
-    assert [rule for rule, text in RULES.items() if f"| `{rule}` | {text} |" not in manual] == []

@@ -1,4 +1,4 @@
-"""A role that has only the policy in docs/watching.md, and a `finch-agent` that notes each call to AWS."""
+"""A role that has only the policy in docs/orders.md, and a `finch-agent` that notes each call to AWS."""
 
 import json
 import re
@@ -25,7 +25,7 @@ def noting(calls):
 
 
 def manuals_policy(aws, stack):
-    [text] = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "watching.md").read_text("utf-8"))
+    [text] = re.findall(r"(?s)```json\n(.*?)```", (ROOT / "docs" / "orders.md").read_text("utf-8"))
     # On MiniStack, that output is the secret's name.
     secret = aws.client("secretsmanager").describe_secret(SecretId=stack.outputs["AgentSecretsArn"])["ARN"]
     names = {**stack.outputs, "Stack": stack.name, "AgentSecretsArn": secret}

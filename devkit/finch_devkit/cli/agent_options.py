@@ -39,7 +39,7 @@ OPTIONS = (
         "--real-aws", is_flag=True, help="Send its own AWS calls, such as Bedrock, to your account."
     ),
     click.option("--ready-file", type=FILE, help="Use the running provider whose URLs and keys are in FILE."),
-    click.option("--offer", metavar="ID", default="", help="The Offer ID to send."),
+    click.option("--offer", metavar="ID", default="", help="The Offer ID to send, or a listed Offer's name."),
     click.option(
         "--output-contract",
         type=FILE,

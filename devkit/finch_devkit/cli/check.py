@@ -17,8 +17,25 @@ if TYPE_CHECKING:
     from finch_devkit.check.plan import Plan
     from finch_devkit.project.listing import Listing
 
+REFERENCE = """
+With a listing.toml, each Offer is ordered on its own terms, unless a flag overrides them. --stack uses the
+project's listing, and --ready-file the one in the file's agent_dir.
 
-@click.command("check")
+The file for --output-contract has Finch's own fields, all optional: allowed_media_types, min_items,
+max_items, max_bytes_per_asset and max_total_bytes. The default is up to four files of 20 MiB.
+
+--stack needs cloudformation:DescribeStacks, and secretsmanager:GetSecretValue on the keyring. To check
+quotas, it uses lambda:GetAccountSettings and servicequotas:GetServiceQuota. To check that the stack has
+each name in .env, it uses cloudformation:DescribeStackResources and reads the agent's secrets.
+
+--json prints one object: format (1), ok, wire, counts by status, and checks. Each check has id, status
+(passed, failed, warning or skipped), message, rule, mend, offer and log. A field that does not apply is an
+empty string, and an id can come more than once. Match on id, status and rule, since the wording may change.
+If the run cannot start, the reason goes to standard error and there is no JSON.
+"""
+
+
+@click.command("check", epilog=REFERENCE)
 @agent_options
 @click.option("--stack", metavar="NAME", help="Check this deployed stack, its secrets and its quotas.")
 @env_option

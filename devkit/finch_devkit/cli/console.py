@@ -28,7 +28,13 @@ from finch_devkit.stack.web import Server
 )
 @deployment_options
 def command(port: int, agent: Path | None, **where: Any) -> None:
-    """Watch a deployed stack's orders and their steps in a browser. Changes nothing on the stack."""
+    """Watch a deployed stack's orders and their steps in a browser. Changes nothing on the stack.
+
+    It reads AWS every few seconds, but only while the page is on the screen. Which step is running comes
+    from the log, so it is as late as CloudWatch is. With --local, a step appears once it has ended.
+
+    docs/orders.md has the IAM policy that it needs.
+    """
     stack = read_deployment(**where)
     listing = listing_for(stack, agent)
 

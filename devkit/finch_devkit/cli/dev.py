@@ -55,6 +55,8 @@ def command(
     Runs the real functions and state machine on a local stand-in for AWS. It needs no account and no
     Docker, and keeps nothing when it stops. Open the console in a browser to be the buyer. Secrets in the
     agent's .env file reach it as environment variables.
+
+    A task waits in place for up to ten minutes here, whatever WaitSeconds is in samconfig.toml.
     """
     secrets = Secrets("[hidden: {name}]", shortest=8)
     display = Display(Console(highlight=False), secrets.for_screen)

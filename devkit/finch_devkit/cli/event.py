@@ -15,6 +15,35 @@ from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_ready_file
 from finch_devkit.stack.docker import bridge_address
 
+REFERENCE = """
+A sample that acts on a task first stores a new one, and prints its ID for --task. Callbacks and uploads go
+to a receiver that accepts anything: use `check` or `try` to have them checked.
+
+To run SAM yourself, after `make build` and with `finch-agent dev --docker` running:
+
+\b
+  finch-agent event conversation --env-vars .finch/env.json > .finch/event.json
+  sam local invoke InvokeFunction --event .finch/event.json \\
+      --env-vars .finch/env.json --add-host host.docker.internal:host-gateway
+
+`sam local start-api` takes the same last two flags. Then use --send http://127.0.0.1:3000. The variables
+change each time that `dev` starts. If `make` installed SAM for you, it is .tools/bin/sam.
+
+To write a sample, copy a file from events/ and pass its path as NAME. Its fields are:
+
+\b
+  function        The function's logical ID in template.yaml.
+  request         The method and route. Without it, body is the whole event.
+  body            The JSON that Finch sends on finch_v2.
+  given_task      Store a task first: queued, input_required or completed.
+  prefer_example  Send the agent's Direct example, if any, in place of body.
+  needs_stack     false for a Direct call without the local stack.
+  about           A line for the list of samples.
+
+Of the IDs in body only offer_id is kept, so set it to reach a handler that has offer=. To send a file, put
+it beside the sample and end its download_url with the file's name.
+"""
+
 
 def _word(context: click.Context, option: click.Parameter, typed: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]*", typed.strip()):
@@ -22,7 +51,7 @@ def _word(context: click.Context, option: click.Parameter, typed: str) -> str:
     return typed.strip()
 
 
-@click.command("event")
+@click.command("event", epilog=REFERENCE)
 @click.argument("name", required=False)
 @click.option("--invoke", is_flag=True, help="Pipe the event to `sam local invoke`, and check the reply.")
 @click.option("--send", metavar="URL", help="Send it to `sam local start-api` at URL, and check the reply.")

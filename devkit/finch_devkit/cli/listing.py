@@ -30,9 +30,16 @@ UNITS = "Call Right units"
 DEFAULT_SCHEMA = "leave Finch's default"
 BLOCKS = {"input_schema": "input schema", "output_schema": "output schema", "test_input": "test input"}
 MODES = {"conversation_turn": "P1 conversation", "task": "P2 task", "generation": "P3 generation"}
+REFERENCE = """
+With no listing.toml, it prints an Offer for each handler, and leaves the prices and files to you. Finch has
+one deliverable and one service boundary for the whole listing, so those of your Offers are joined.
+
+--json prints one object: format (1), site, stack, runtime, offers, direct, warnings and release_gates.
+offers.terms has each Offer's fields. What the agent does not offer, or only you can know, is null.
+"""
 
 
-@click.command("listing")
+@click.command("listing", epilog=REFERENCE)
 @click.option("--json", "json_", is_flag=True, help="Print JSON.")
 @AGENT
 @deployment_options

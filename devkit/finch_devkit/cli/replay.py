@@ -37,9 +37,22 @@ RULES = {
 # What one error says differently in each run, on each machine or in each release: an object's address, a
 # file's folder, and the runtime's module that has its class.
 INCIDENTAL = re.compile(r"0x[0-9a-f]+|/\S*/|finch_agent\.(\w+\.)+")
+REFERENCE = """
+Give --again a name as the replay prints it, such as "GET api.example.com/birds". With --live, a last model
+call or read that failed is made again too.
+
+The agent gets the times, random numbers and IDs that the order got, so task.deadline is in the past. If a
+prompt holds the items of a set, run this with PYTHONHASHSEED=0, as on Lambda. With --real-aws, put the
+Settings of resources.yaml in .env.
+
+A tool's error that the order survived is raised again, and so is Canceled where the buyer canceled. The
+replay ends at a question that the buyer never answered. A request for credentials, or to a host in
+unsaved=, is sent for real. Before a new call to an MCP server, the server is sent the tools that
+mcp_rebuild lists for it.
+"""
 
 
-@click.command("replay")
+@click.command("replay", epilog=REFERENCE)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @AGENT
 @click.option(

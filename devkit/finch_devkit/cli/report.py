@@ -14,8 +14,18 @@ from finch_devkit.operate.profit.text import report_text
 from finch_devkit.operate.terminal import as_json
 from finch_devkit.problem import Problem
 
+REFERENCE = """
+Tasks come from their records, which are kept for RetentionDays. Turns and Direct API calls come from the
+log. Days are in UTC, and a USDC counts as a dollar.
 
-@click.command("report")
+--json prints one object: format (1), since, until, the figures as total, offers and days, and the notes as
+estimates and left_out. An Offer's pricing is null until an order has ended. Then it has orders,
+p95_cost_usd, lowest_price_usdc, listed_price_usdc and is_lower_bound. The lowest price is at least a
+millionth even if no cost was counted, so look at p95_cost_usd before you use it.
+"""
+
+
+@click.command("report", epilog=REFERENCE)
 @click.option(
     "--since",
     default="7d",

@@ -28,6 +28,59 @@ from finch_devkit.stack.display import harmless
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 json_option = click.option("--json", "json_", is_flag=True, help="Print JSON.")
+SHOW_REFERENCE = """
+A URL is cut to its host. The agent's current secrets are hidden, if you may read them. Of the calls inside
+a step, only model calls, tools, and MCP calls that may change something are listed.
+
+With --json, usage has input_tokens, output_tokens and usd. It also counts the model_calls, the
+estimated_calls whose replies gave no token count, and the unpriced_calls that usd leaves out. steps are in
+the order in which they began, and each has those of these fields that apply:
+
+\b
+  kind, name      step, tool, model, http, mcp, sleep, question, file, spend
+                  or diverged, and its name.
+  state           done, failed, waiting (for its next try), started (with no
+                  result yet), answered, timed out, paid again or until TIME.
+  started_at, seconds, saved_at, tries
+                  When it began, how long its tries took, when it was stored,
+                  and how often it was tried.
+  key, within     Its name in storage, and the keys of the steps around it.
+  run             Which run of the handler stored it.
+  arguments       The start of a tool's arguments, or a request's path.
+  value, bytes    Its result, or the size of a result that is bytes.
+  error, earlier_errors
+                  Why it failed, and why its earlier tries did.
+  messages, earlier_messages, reply, usage
+                  A model call's new messages, how many came before them, its
+                  reply as text, and its cost. A message with an empty role
+                  is a note that stands for repeated ones.
+  status, reply   A request's status, and the first 64 KiB of a text reply.
+  method, params, reply
+                  What an MCP call sent, and the text that came back.
+  changes         Each file that it changed in the working folder: written,
+                  deleted, linked or too large to store.
+  question, answer
+                  What the buyer was asked, and what they answered.
+"""
+EXPORT_REFERENCE = """
+A secret, a cookie's value, an MCP session's ID and a header that holds a key become [secret]. A signed
+URL's query becomes ?[hidden]. A replay sees the changed text. A reply that cannot be cleaned is left out,
+and the command says so.
+
+order.json names the folder's format, which is 2. Format 1, in which each model request is whole, replays
+too. In format 2, a request links to what it repeats of another:
+
+\b
+  {"finch:same_as": "saved/007-model-m.json", "at": ["body", "messages"],
+   "from": 0, "to": 12}
+
+That stands for the first 12 messages of the request in that file. Without from and to, a link stands for
+the whole value. A long text that is repeated in part is a list of its pieces, under "finch:text".
+
+You can reword any text, and it changes in every request that links to it. Links count items, so do not add
+to such a list or remove from it. To blank out a name, search the whole folder for each of its words, since
+a piece can end between two words.
+"""
 
 
 def read_when(context: click.Context, option: click.Parameter, typed: str | None) -> float | None:
@@ -84,7 +137,7 @@ def list_(
             click.echo("There are older ones. Raise --limit, or pass --until.", err=True)
 
 
-@command.command("show")
+@command.command("show", epilog=SHOW_REFERENCE)
 @click.argument("id_", metavar="ID")
 @json_option
 @deployment_options
@@ -99,7 +152,7 @@ def show(id_: str, json_: bool, **where: Any) -> None:
     click.echo(as_json(history) if json_ else history_text(history))
 
 
-@command.command("export")
+@command.command("export", epilog=EXPORT_REFERENCE)
 @click.argument("id_", metavar="ID")
 @click.option(
     "--to",

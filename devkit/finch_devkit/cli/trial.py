@@ -33,6 +33,37 @@ from finch_devkit.trial.scoring import read_score
 from finch_devkit.trial.text import run_with_progress, summary
 from finch_devkit.trial.trial import Trial
 
+REFERENCE = """
+The budget needs each model's price, from Agent(prices=) or genai-prices. What the agent counts with spend()
+comes out of it too. A model call inside a once=True call is not tried. A model API that we do not know
+counts as an effect, unless it is in Agent(reads=[...]).
+
+--allow takes a host, a program, a package that connects in C, an MCP server or its server.tool, or the name
+of a step or tool, which allows everything inside it. A request inside a step has no recorded result, and
+nor has any with autosave=False. If a POST only reads, name it in Agent(reads=[...]) instead.
+
+Sleeps are skipped, and the clock is today's. A wait_for gets its recorded result, unless something has been
+done for real. Events for Segment and PostHog are dropped.
+
+The --score function is called with each old and each new result, which has task_id, input, status, text,
+data and files. It returns a number, a bool, or None for no score. A model that it calls is outside the
+budget.
+
+--json prints one object: format (1), spent_usd, stopped (why the trial ended early), not_tried, offers and
+orders. offers has each Offer's sums, less the orders that were stopped or canceled. Each of orders has its
+effects, answers and notes, and a before and an after with these fields:
+
+\b
+  status, error, note  How it ended, a failure's code and cause, and why it
+                       was stopped.
+  usd, usage           Its cost. In after, that includes recorded_usd, the
+                       cost of the calls that were not made again.
+  seconds              Its time. In after, sleeps, answers and recorded calls
+                       count in full, but waiting for AWS does not.
+  text, data, files    The reply, and each file's name and size.
+  score                What your function returned.
+"""
+
 
 def _read_budget(context: click.Context, option: click.Parameter, typed: str) -> float:
     with suppress(ValueError):
@@ -41,7 +72,7 @@ def _read_budget(context: click.Context, option: click.Parameter, typed: str) ->
     raise click.BadParameter("give US dollars above 0, with a point for cents, such as 2.50.")
 
 
-@click.command("trial")
+@click.command("trial", epilog=REFERENCE)
 @click.argument("folders", metavar="[DIR]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option(
     "--budget", required=True, callback=_read_budget, metavar="USD", help="Stop at this model cost."

@@ -9,9 +9,16 @@ from finch_devkit.problem import Problem
 from finch_devkit.project.paths import default_ready_file
 
 INTERRUPTED = 130
+REFERENCE = """
+An Offer with a form takes its values as JSON, in MESSAGE or in --data. A task is canceled if it asks more
+often than its Offer's rounds, or if the input ends while it waits for an answer.
+
+Answers and questions go to standard output, and everything else to standard error. Exits with 0 if every
+call completed, 130 after Ctrl-C, and otherwise 1.
+"""
 
 
-@click.command("try")
+@click.command("try", epilog=REFERENCE)
 @click.argument("message", nargs=-1)
 @click.option("--mode", type=MODE, help="What to buy.  [default: that of --offer, or conversation]")
 @click.option(

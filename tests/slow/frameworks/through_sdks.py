@@ -319,13 +319,10 @@ def test_a_price_follows_the_provider_the_tier_and_the_cache(seller, used, usd):
     assert prices.published(prices.Seller(*seller), used) == pytest.approx(usd)
 
 
-def test_the_manuals_agent_books_the_hotel_that_the_buyer_chose(finch):
-    finch.model.calls("ask_buyer", question="Ritz or Savoy?")
-    finch.model.calls("book", hotel="Savoy", nights=2).says("You are at the Savoy.")
-    exec(next(each.content for each in tokens("docs/frameworks.md") if each.type == "fence"), page := {})
+def test_the_manuals_agent_passes_the_manuals_test(finch):
+    finch.model  # noqa: B018 - as the page says, before the agent is imported
+    page = {}
+    for name in ("docs/frameworks.md", "docs/testing.md"):
+        exec(next(each.content for each in tokens(name) if each.info == "python frameworks"), page)
     finch.agent = page["agent"]
-
-    asked = finch.task("Two nights in London")
-    assert list(asked.questions.values()) == ["Ritz or Savoy?"]
-    assert asked.answer("Savoy").text == "You are at the Savoy."
-    assert "Booked 2 nights at Savoy." in str(finch.model.requests[-1])
+    page["test_the_chosen_hotel_is_booked"](finch)
