@@ -1,11 +1,10 @@
-"""The diagram and tables in docs/engine.md are drawn from the rules. Run this module to print them."""
+"""The tables in docs/engine.md are drawn from the rules. Run this module to print them."""
 
 from pathlib import Path
 
 import pytest
 
-from finch_agent.durable.row import State
-from finch_agent.durable.rules import DECIDE, SETTLE, Move
+from finch_agent.durable.rules import DECIDE, SETTLE
 
 PAGE = Path(__file__).parents[2] / "docs/engine.md"
 
@@ -24,27 +23,7 @@ def settle_table():
     return table(("How the try ended", "The row becomes", "Next"), *rows)
 
 
-def diagram():
-    def node(each):
-        return each.name if each else "NONE"
-
-    lines = [f"{node(state)}[{state or 'no row'}]" for state in DECIDE]
-    lines += [f"{node(move)}([{move}])" for move in Move if any(move in moves for moves in DECIDE.values())]
-    for state, (ordinary, effect) in DECIDE.items():
-        arrows = (
-            {ordinary: "-- may repeat -->", effect: "-- effect -->"}
-            if ordinary != effect
-            else {effect: "-->"}
-        )
-        lines += [f"{node(state)} {arrow} {node(move)}" for move, arrow in arrows.items()]
-    lines.append(f"{node(Move.EXECUTE)} -. an effect begins .-> {node(State.STARTED)}")
-    lines += [
-        f'{node(Move.EXECUTE)} -- "{ending}" --> {node(state)}' for ending, (state, _) in SETTLE.items()
-    ]
-    return "```mermaid\n" + "\n    ".join(["flowchart LR", *lines]) + "\n```\n"
-
-
-DRAWINGS = (diagram, decide_table, settle_table)
+DRAWINGS = (decide_table, settle_table)
 
 
 @pytest.mark.parametrize("draw", DRAWINGS)

@@ -1,4 +1,4 @@
-"""The state diagram in docs/tasks.md is drawn from the transition table. Run this module to print it."""
+"""The state diagram in docs/architecture.md is drawn from TRANSITIONS. Run this module to print it."""
 
 from pathlib import Path
 
@@ -12,8 +12,8 @@ def diagram():
 
 
 def test_the_docs_show_the_transition_table():
-    page = (Path(__file__).parents[2] / "docs/tasks.md").read_text(encoding="utf-8")
-    assert diagram() in page, "Paste the output of `python tests/tasks/test_diagram.py` into docs/tasks.md."
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text(encoding="utf-8")
+    assert diagram() in page, "Paste the output of `python tests/tasks/test_diagram.py` into that page."
 
 
 if __name__ == "__main__":
