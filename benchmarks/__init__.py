@@ -1,1 +1,1 @@
-"""Measurements. docs/performance.md and docs/tasks.md give their figures."""
+"""Measurements. docs/evidence.md gives their figures."""

@@ -11,7 +11,17 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from benchmarks.overhead import costs, growth, long_orders, report, saving, speed, waits
+from benchmarks.overhead import (
+    costs,
+    growth,
+    long_orders,
+    other_calls,
+    pictures,
+    report,
+    saving,
+    speed,
+    waits,
+)
 from benchmarks.overhead.contenders import Bench
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
@@ -19,6 +29,8 @@ GROUPS: dict[str, Callable[[Bench], report.Findings]] = {
     "requests": speed.requests,
     "agent": speed.agent,
     "saved": saving.saved_calls,
+    "others": other_calls.added,
+    "picture": pictures.peak,
     "pauses": growth.paused,
     "growth": growth.tenfold,
     "history": long_orders.tenfold,

@@ -25,6 +25,7 @@ MINUTES_IN_A_MONTH = 730 * 60
 START_AND_END = 2  # AWS bills these as transitions too
 # Of the typical order: order/app.py makes these, and each answer takes a tenth of the order's time.
 MODEL_CALLS, QUESTIONS, ANSWER_SHARE, POLL_SECONDS = 20, 2, 0.1, 3
+BEGUN = b"The handler begins."  # which it prints in each run
 
 
 def quick_calls(bench: Bench) -> Findings:
@@ -63,11 +64,13 @@ def typical_order(bench: Bench) -> Findings:
             task = deployment.finch.task(MESSAGE, seconds=3600)
             _follow(task, answering)
         costs = _task_bill(deployment, task, invocations)
+    if not (runs := sum(each.logs.count(BEGUN) for each in invocations)):
+        raise RuntimeError("the order's handler never said that it had begun")
     memory = next(each.function.memory for each in invocations if each.function.name == "worker")
     costs["Lambda, waiting for the model"] = prices.lambda_seconds(thinking, memory)
     costs["Lambda, waiting for the buyer"] = prices.lambda_seconds(QUESTIONS * answering, memory)
     table = _table({"thousand typical orders": _times(costs, 1000)})
-    return Findings({"usd_typical_order": sum(costs.values())}, table)
+    return Findings({"usd_typical_order": sum(costs.values()), "replays_typical_order": runs - 1}, table)
 
 
 def _follow(task: Task, answering: float) -> None:

@@ -50,6 +50,7 @@ class Deployment:
         self._idle: defaultdict[str, list[Process]] = defaultdict(list)
         self._invocations: list[Invocation] = []
         self._busy = 0
+        self._latest: dict[str, Process] = {}
         aws = LocalAws(inherited(os.environ, real_aws=False), None, self._invoke)
         self._emulator = running.enter_context(closing(aws)).endpoint
         running.callback(self.go_cold)
@@ -86,6 +87,10 @@ class Deployment:
         while quiet < 10:
             quiet = 0 if self._busy else quiet + 1
             time.sleep(0.02)
+
+    def peak_mb(self, name: str) -> float:
+        """So far, of the process that last began to serve that function, with all below it."""
+        return self._latest[name].peak_mb()
 
     def states_entered(self, task_id: str) -> int:
         (arn,) = [each["executionArn"] for each in self._executions() if each["name"].startswith(task_id)]
@@ -144,6 +149,7 @@ class Deployment:
             process = self._idle[name].pop() if self._idle[name] else None
         function = self._functions[name]
         process = process or Process(self._contender.python, function, Meter(self._emulator, self._scales))
+        self._latest[name] = process
         invocation = process.invoke(event)
         with self._lock:
             self._invocations.append(invocation)

@@ -37,6 +37,7 @@ USUAL: dict[str, tuple[Work, int]] = {
 
 
 def tenfold(bench: Bench) -> Findings:
+    """With `WaitSeconds=0`, so that the steps are replayed too."""
     rounds = min(bench.rounds, 3)
     with ExitStack() as running:
         deployment = Deployment(bench.ours(WORKLOAD), running, tasks=True, replays=True)

@@ -11,6 +11,7 @@ ROOT = HERE.parents[1]
 # The targets for a turn were set on that release's sample agent, which never changes.
 SAMPLE = ROOT / "tests/released/4411560"
 WORKLOAD, FRAMEWORK, LARGE, ORDER = (HERE / name for name in ("workload", "framework", "large", "order"))
+PICTURE, OTHERS = HERE / "picture", HERE / "others"
 SHELF = ROOT / ".aws-sam/bench"
 
 
@@ -23,7 +24,7 @@ def agent_layer(python: Path, code: Path, pins: str = "") -> Path:
     files["requirements.txt"] = (ROOT / f"requirements/bench/{pins}.txt").read_bytes() if pins else b""
     builder = [path.read_bytes() for path in sorted(Path(artifacts.__file__).parent.glob("*.py"))]
     inputs = files, builder, (ROOT / artifacts.RUNTIME_PINS).read_bytes()
-    home = SHELF / (pins or code.name)
+    home = SHELF / f"{code.name}-{pins}"
     out = home / hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
     if not (out / "python" / artifacts.MANIFEST).exists():  # which the build writes last
         shutil.rmtree(home, ignore_errors=True)

@@ -62,6 +62,9 @@ class Process:
     def close(self) -> None:
         self._owned.close()
 
+    def peak_mb(self) -> float:
+        return usage.peak_mb(self._child.pid)
+
     def invoke(self, event: str) -> Invocation:
         started, self._started = self._started or time.perf_counter(), None
         assert self._child.stdin
@@ -78,7 +81,7 @@ class Process:
             self._function,
             seconds,
             cpu_seconds + self._cpu_below - before,
-            usage.peak_mb(pid),
+            self.peak_mb(),
             logs,
             self._meter.take(),
             json.dumps(result),

@@ -6,9 +6,13 @@ from typing import NamedTuple
 from rich.table import Table
 
 TARGETS = {
+    "saved_call_cpu_vs_dbos": 1.0,
+    "replays_typical_order": 0,
+    "usd_typical_order": 0.013,
+    "answer_to_model_call_seconds": 0.5,
+    "saved_peak_vs_unsaved": 1.5,
     "cold_agent_vs_floor": 1.1,
     "warm_agent_vs_cold": 0.05,
-    "saved_call_cpu_vs_dbos": 1.0,
     "aws_calls_saved_call": 1.2,
     "tenfold_paused_growth": 12,
     "tenfold_order_growth": 12,

@@ -2,6 +2,7 @@
 
 Both save the model calls and not the tool, which only makes a string. Each round runs the agent plain, under
 DBOS and under us, and the plain run's CPU time is taken from that of the other two in the same round.
+SQLite works inside DBOS's process and so counts, while DynamoDB's own work does not, nor does any waiting.
 """
 
 import json

@@ -52,13 +52,13 @@ def start_and_cancel(bench: Bench) -> Findings:
 
 
 def replay(bench: Bench) -> Findings:
+    """A task waits in place, as it does by default, or pauses and is replayed, with `WaitSeconds=0`."""
     with ExitStack() as running:
         model = running.enter_context(closing(ModelServer(analyst := Analyst())))
         ours = bench.ours(FRAMEWORK, "framework", model.variables)
         staying = Deployment(ours, running, tasks=True)
-        in_place = [
-            _resume(staying, analyst, USUAL_CALLS, "in place") for _ in range(min(bench.rounds, 9) + 1)
-        ]
+        _resume(staying, analyst, 1, "in place")
+        in_place = [_resume(staying, analyst, MANY_CALLS, "in place") for _ in range(min(bench.rounds, 5))]
         pausing = Deployment(ours, running, tasks=True, replays=True)
 
         def resumed(calls: int, worker: Worker, rounds: int) -> list[float]:
@@ -68,13 +68,13 @@ def replay(bench: Bench) -> Findings:
         warm = resumed(USUAL_CALLS, "warm", 9)
         bare, many = resumed(1, "cold", 3), resumed(MANY_CALLS, "cold", 3)
     rows = {
-        "waiting in place": in_place[1:],
+        f"in place, with {MANY_CALLS} saved calls": in_place,
         f"warm, with {USUAL_CALLS} saved calls": warm,
         "cold, with 1 saved call": bare,
         f"cold, with {MANY_CALLS} saved calls": many,
     }
     figures = {
-        "answer_to_model_call_seconds": median(in_place[1:]),
+        "answer_to_model_call_seconds": median(in_place),
         "warm_replay_seconds": median(warm),
         "cold_replay_seconds": median(many),
     }

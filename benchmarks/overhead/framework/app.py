@@ -14,7 +14,7 @@ async def chat(turn: Turn) -> Any:
     return await think(turn.text)
 
 
-@agent.task(autosave=True)
+@agent.task
 async def work(task: Task) -> Any:
     summary = await think(task.text)
     if task.parameters.get("ask"):

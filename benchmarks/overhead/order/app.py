@@ -8,8 +8,9 @@ MODEL = "amazon.nova-2-lite-v1:0"
 agent, bedrock = Agent(prices={MODEL: (0.3, 2.5)}), boto3.client("bedrock-runtime")
 
 
-@agent.task(autosave=True, budget=1)
+@agent.task(budget=1)
 def write(task: Task) -> str:
+    print("The handler begins.")
     messages = []
     for number in range(20):
         text = task.ask(f"notes-{number}", "Any notes?").text if number in (7, 14) else task.text
