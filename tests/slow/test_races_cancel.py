@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from finch_agent.durable.progress import LOOK_SECONDS
+from finch_agent.durable.progress import FRESH_SECONDS
 from tests.races.rig import happens, refusal, running
 
 
@@ -55,7 +55,7 @@ def test_after_a_cancel_in_one_step_the_next_does_not_start(rig):
     rig.reach(task, "write")
     task.cancel()
     task.wait_for_callback("canceled")
-    time.sleep(LOOK_SECONDS)  # a run trusts its last look at the task for this long
+    time.sleep(FRESH_SECONDS)  # a run trusts its last look at the task for this long
     rig.open(task, "write")
     assert rig.settle(task).status == "canceled"
     assert (rig.marks(task, "polish"), rig.marks(task, "cleaned up")) == (0, 1)

@@ -13,7 +13,7 @@ import time
 import zlib
 from collections.abc import Callable
 from functools import partial, wraps
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from finch_agent.durable.branches import here
@@ -39,7 +39,8 @@ STAMPING = re.compile(r"(?:pydantic|zipfile|gzip)\b")
 
 _present = time.time
 _originals: list[tuple[dict[str, Any], str, Any]] = []  # of the clock: where each was, and by what name
-_sites: dict[object, tuple[str, bool, bool]] = {}
+# By the ID of the code, which is slow to hash. Each entry holds its code, so that no other takes that ID.
+_sites: dict[object, tuple[str, bool, bool, CodeType]] = {}
 
 
 class _Builtin(staticmethod):  # type: ignore[type-arg]
@@ -59,9 +60,9 @@ def place(frame: FrameType, source: str) -> "tuple[Watch, str] | None":
     """The run and the place of a reading that is saved. `source` is "time", "datetime" or "chance"."""
     if (run := Stopping.active) is None or (watch := run.watch) is None or not watch.saves:
         return None
-    if (known := _sites.get(key := (frame.f_code, id(frame.f_globals), watch.home))) is None:
-        known = _sites[key] = _site(frame, watch.home)
-    site, is_own, is_client = known
+    if (known := _sites.get(key := (id(frame.f_code), id(frame.f_globals), watch.home))) is None:
+        known = _sites[key] = *_site(frame, watch.home), frame.f_code
+    site, is_own, is_client, _ = known
     if not (is_own or (site and (source == "chance" or (source == "datetime" and not is_client)))):
         return None
     if (branch := here()).inside or branch.run not in (None, run) or not watch.is_saving():

@@ -9,7 +9,6 @@ the names afresh, so a replay that skips the step shifts none.
 import sys
 import threading
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
@@ -42,26 +41,25 @@ class Try:
     thread: threading.Thread = field(default_factory=threading.current_thread)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Branch:
     name: str = ""
     maker: "Branch | None" = None
     inside: Try | None = None
     run: Any = None  # which it may outlive
     cleaning: bool = False  # it was made while its maker cleaned up after a cancel
-    alive: bool = True
     foreign: bool = False  # it was made by a thread that the handler did not start
-    given_up: bool = False  # whoever waited for its result has stopped waiting
     saved_at: float = 0  # when it last finished a saved call
+    alive: bool = True
+    given_up: bool = False  # whoever waited for its result has stopped waiting
     calls: set[object] = field(default_factory=set)  # the tries and waits that are under way in it
-    made: Counter[str] = field(default_factory=Counter)
+    made: dict[str, int] = field(default_factory=dict)
 
     def spawn(self, job: Any) -> "Branch":
         kind = str(getattr(job, "__qualname__", type(job).__name__))
-        self.made[kind] += 1
-        name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{self.made[kind]}/"
-        place = self, self.inside, self.run, self.is_cleaning()
-        return Branch(name, *place, foreign=is_foreign(), saved_at=self.saved_at)
+        self.made[kind] = number = self.made.get(kind, 0) + 1
+        name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{number}/"
+        return Branch(name, self, self.inside, self.run, self.is_cleaning(), is_foreign(), self.saved_at)
 
     def lineage(self) -> Iterator["Branch"]:
         """Itself and its makers, up to the start of the step or the handler."""
@@ -79,7 +77,7 @@ class Branch:
 
     @property
     def step(self) -> Try | None:
-        return next((each for each in self.tries() if each.working), None)
+        return self.inside and next((each for each in self.tries() if each.working), None)
 
     @property
     def sheltered(self) -> bool:
@@ -113,17 +111,21 @@ class Branch:
         return error is not None and any(isinstance(each, Canceled) for each in causes(error))
 
 
+class _Thread(threading.local):
+    job: Branch | None = None  # if it is a pool's
+
+
 _HERE: ContextVar[Branch] = ContextVar("finch_branch")
 # Set while nothing that crosses the edge is a call: in the engine's own work, and beneath an adapter.
 unseen = ContextVar("finch_unseen", default=False)
-_thread = threading.local()
+_thread = _Thread()
 _root = Branch()  # for a thread that nobody has handed a place
 unheard: set[Any] = set()  # those of `Branch.calls` that have been given up on
 _unhooks: dict[str, Callable[[], None]] = {}
 
 
 def here() -> Branch:
-    branch, job = _HERE.get(_root), getattr(_thread, "job", None)
+    branch, job = _HERE.get(_root), _thread.job
     # A job may run in a copy of its maker's context, as those of asyncio.to_thread do.
     return job if job and branch in job.lineage() else branch
 

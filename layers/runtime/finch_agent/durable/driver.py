@@ -14,6 +14,7 @@ from finch_agent.durable.branches import Branch, Try, follow_asyncio, here, runn
 from finch_agent.durable.call import Call, Result
 from finch_agent.durable.notices import inform, mention, warn
 from finch_agent.durable.outcomes import Ended, Overtaken, Paused, failed, unwrapped
+from finch_agent.durable.progress import FRESH_SECONDS, LOOK_SECONDS
 from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.rules import Move
 from finch_agent.durable.run import Run
@@ -199,7 +200,7 @@ class Driver:
     def _admit(self) -> None:
         self._run.refuse_if_stopping()
         if not self._run.replaying:  # a clean-up must first reach its steps
-            self._run.progress.check()
+            self._run.progress.check(every=FRESH_SECONDS if self.call.writes else LOOK_SECONDS)
 
     def _hold(self, blocking: bool) -> Generator[float, None, None]:
         """Before a try: whatever must come first, or may forbid it."""

@@ -8,7 +8,8 @@ from finch_agent.protocol import replies
 from finch_agent.protocol.documents import Document
 
 WRITE_SECONDS = 2
-LOOK_SECONDS = 0.25
+# A look is trusted for this long. Before the agent's own work, which may do anything, it must be fresher.
+LOOK_SECONDS, FRESH_SECONDS = 1, 0.25
 MAX_STAGE_LENGTH = 200
 
 
@@ -33,7 +34,7 @@ class Progress:
             self._pending = replies.progress(stage, self._percent)
             self.check(flush=self._run.host.now() - self._written_at >= WRITE_SECONDS)
 
-    def check(self, flush: bool = True, every: float = LOOK_SECONDS) -> None:
+    def check(self, flush: bool = True, every: float = FRESH_SECONDS) -> None:
         """Held-back progress goes out, and a cancel is raised."""
         self.look(flush, every)
         self._run.refuse_if_ended()

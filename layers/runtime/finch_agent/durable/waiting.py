@@ -10,11 +10,11 @@ from collections.abc import Generator
 from finch_agent.durable.branches import Branch, here, running_loop
 from finch_agent.durable.call import Call
 from finch_agent.durable.outcomes import Asked, Pause, Paused
+from finch_agent.durable.progress import LOOK_SECONDS
 from finch_agent.durable.row import Row
 from finch_agent.durable.run import Run
 
 TICK_SECONDS = 0.25
-LOOK_SECONDS = 1
 LEAVING_SECONDS = 30  # of the worker's time, kept for the pause
 
 

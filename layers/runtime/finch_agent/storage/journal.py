@@ -58,7 +58,7 @@ class Journal:
         With `progress` it shows that the task is getting on. If it is unfinished, it reopens a finished row.
         """
         replaces = fenced and not row.finished
-        write = self.record(row).rewrite(None if replaces else RowRecord.finished.does_not_exist())
+        write = self.record(row).put(None if replaces else RowRecord.finished.does_not_exist())
         try:
             self._table.transact(self._fence(progress, live), write) if fenced else self._table.write(write)
         except Conflict:

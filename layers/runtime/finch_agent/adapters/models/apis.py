@@ -1,6 +1,7 @@
 """Which API a request is for, by its path. Hosts do not count, since many services copy these APIs."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -23,9 +24,12 @@ def bare_url(url: str) -> str:
 
 
 def recognise(method: str, url: str) -> Route | None:
-    if method.upper() != "POST":
-        return None
-    plain = unquote(url := bare_url(url))
+    return _route(bare_url(url)) if method.upper() == "POST" else None
+
+
+@lru_cache(64)
+def _route(url: str) -> Route | None:
+    plain = unquote(url)
     for api, path in _PATHS:
         if match := path.search(plain):
             return Route(api, match[match.lastindex] if match.lastindex else "", url)

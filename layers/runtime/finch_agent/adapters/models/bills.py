@@ -8,7 +8,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import urlsplit
 
 from finch_agent.adapters.models import counts, prices
@@ -27,6 +27,7 @@ LONG_INPUT, LONG_OUTPUT, SHORT_OUTPUT = 100_000, 16_000, 200
 LEAST_INPUT = 100  # of a guess, since a service wraps a prompt in words of its own
 TOKENS_A_SECOND = 50
 AT_ONCE_SECONDS = 1  # a connection that fails sooner was stale, and no model heard the request
+LARGE_BYTES = 2**20
 GATEWAY_TIMEOUTS = (504, 524)
 
 
@@ -110,7 +111,10 @@ class Bill(Cost):
     def passed(self, row: Row) -> None:
         """The call has its result, in this run or an earlier one."""
         if row.state is State.DONE and row.usage and not row.usage.estimated:
-            self._meter.latest[self._request.model] = self, row.usage.charged()[-1].tokens or {}
+            # Its tokens are counted only if a guess needs them, unless that would keep a large request.
+            is_large = self._request.size > LARGE_BYTES
+            seen = partial(int, self._seen) if is_large else partial(counts.read, self._request)
+            self._meter.latest[self._request.model] = seen, row.usage.charged()[-1].tokens or {}
         self.refuse_if_unpriced()
 
     def refuse_if_unpriced(self) -> None:
@@ -141,7 +145,7 @@ class Bill(Cost):
         read: float = max(self._seen, LEAST_INPUT)
         if earlier and (counted := tokens.get("input_tokens", 0)):
             # That reply shows what the service adds to a prompt, or how far our own count is too high.
-            seen = earlier._seen
+            seen = earlier()
             read = self._seen + counted - seen if counted >= seen else round(self._seen * counted / seen)
         timed = round((time.monotonic() - self._began) * TOKENS_A_SECOND)
         usual = max(tokens.get("output_tokens", 0 if earlier else TOKENS_A_SECOND), timed)

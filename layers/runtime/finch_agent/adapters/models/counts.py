@@ -1,6 +1,7 @@
 """What a try used: as its reply reports it, or else by an estimate from its text."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,8 +12,12 @@ from finch_agent.durable.row import Charge, Tokens
 from finch_agent.protocol.documents import Document
 
 PLACES = words("usage")
+# Each count's unit, the fields that add up to it, and the name that the first of those begins with.
 SPELLINGS = [
-    (unit, each.split("+")) for maker in MAKERS for unit, all in maker.counts.items() for each in all.split()
+    (unit, each.split("+"), re.split("[.+]", each)[0])
+    for maker in MAKERS
+    for unit, all in maker.counts.items()
+    for each in all.split()
 ]
 METRIC_HEADERS = {
     "inputTokenCount": "x-amzn-bedrock-input-token-count",
@@ -91,8 +96,9 @@ def limit(request: Request) -> float:
 def _tokens(usage: Any) -> Tokens:
     """Some services give one count under two names, so the greatest is taken and not their sum."""
     tokens: Tokens = {}
-    for unit, fields in SPELLINGS:
-        if dig(usage, fields[0]) is not None and (count := sum(_number(dig(usage, each)) for each in fields)):
+    for unit, fields, top in SPELLINGS if isinstance(usage, dict) else ():
+        is_given = top in usage and dig(usage, fields[0]) is not None
+        if is_given and (count := sum(_number(dig(usage, each)) for each in fields)):
             tokens[unit] = max(tokens.get(unit, 0), count)
     # Embeddings may give only a total, and some services leave a model's thinking out of its output.
     if (rest := tokens.pop("total_tokens", 0) - tokens.get("input_tokens", 0)) > 0:

@@ -30,11 +30,13 @@ def read_events(media_type: str, body: bytes) -> tuple[list[Document], bool]:
 def dig(value: Any, path: str) -> Any:
     """What is at "a.b.c", or None. In a list, a name picks the item that it labels, and 0 the first."""
     for name in path.split("."):
-        if isinstance(value, list):
+        if isinstance(value, dict):
+            value = value.get(name)
+        elif isinstance(value, list):
             items = (item for item in value if isinstance(item, dict))
             value = next((item for item in items if name in ("0", *map(item.get, LABELS))), None)
         else:
-            value = value.get(name) if isinstance(value, dict) else None
+            return None
     return value
 
 

@@ -63,6 +63,7 @@ class Request:
     body: Document
     keys: list[str] = field(repr=False)
     sign: Callable[[], dict[str, str]] = field(default=dict, repr=False)  # the headers for a try made now
+    size: int = 0  # in bytes, as it was sent
 
     @cached_property
     def streamed(self) -> bool:
@@ -116,7 +117,8 @@ def read_request(route: Route, headers: Mapping[str, str], content: bytes) -> Re
     keys = [headers[name].split()[-1] for name in CREDENTIALS if headers.get(name, "").strip()]
     keys = [key for key in keys if len(key) >= SHORTEST_KEY and not key.isalpha()]
     model = str(body.get("model") or route.model or route.api.name)
-    return Request(route.api, model, route.url, body, keys, signer(headers.get("authorization", "")))
+    sign = signer(headers.get("authorization", ""))
+    return Request(route.api, model, route.url, body, keys, sign, len(content))
 
 
 def _form(content: bytes, boundary: bytes) -> Document:

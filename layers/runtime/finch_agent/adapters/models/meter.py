@@ -1,8 +1,8 @@
 """What an order has cost, from its rows, and the budget that it is held to."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 from finch_agent.adapters.models import prices
 from finch_agent.adapters.models.reservations import Reservations
@@ -26,7 +26,8 @@ class Meter:
         self.reservations = Reservations(run.ledger, self.options.budget or 0)
         # Apart, since a gateway that the order has started must make its own call while ours is out.
         self.to_own_servers = Reservations(run.ledger, self.options.budget or 0)
-        self.latest: dict[str, tuple[Any, Tokens]] = {}  # for each model: a call's bill, and what it used
+        # For each model, of its last call: the tokens that we can see in the request, and what it used.
+        self.latest: dict[str, tuple[Callable[[], int], Tokens]] = {}
         self._counted: dict[str, float] = {}
         self._spent, self._read = 0.0, 0  # the sum of those, and how much of the ledger's history it has
 

@@ -11,12 +11,12 @@ and `request`, whose items are text or [row's name, offset, length] in the text 
 
 import json
 import os
+import re
 import sys
 import zlib
 from array import array
-from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate, repeat, zip_longest
+from itertools import pairwise, repeat, zip_longest
 from typing import Any
 
 from finch_agent.adapters.models.exchange import Reply, Request
@@ -25,6 +25,7 @@ from finch_agent.protocol.documents import Document, encode
 KEPT_HEADERS = ("content-type", "x-should-retry", "request-id", "x-request-id", "x-amzn-")
 SHORTEST_POINTER = 48  # characters, which is about what a pointer takes
 UNREAD_CHARACTERS = 8 * 1024 * 1024
+PIECE_END = re.compile(r"\},|\\n")  # of an object or a line, since a history may also be one long prompt
 SHOWN = 40  # characters on each side of a difference
 QUICK_BYTES = 1024 * 1024  # past this it is media, which gains little from a harder try
 
@@ -42,7 +43,7 @@ class Recorder:
     def remember(self, name: str, request: Request) -> None:
         self._unread.append((name, request.text))
         del self._unread[:-32]  # enough for the latest call of each branch
-        while len(self._unread) > 1 and sum(len(text) for _, text in self._unread) > UNREAD_CHARACTERS:
+        while sum(len(text) for _, text in self._unread) > UNREAD_CHARACTERS:
             self._learn(*self._unread.pop(0))
 
     def dump(self, request: Request, reply: Reply, failed: bool) -> bytes:
@@ -55,7 +56,8 @@ class Recorder:
         }
         # A refusal may quote the key that it refused.
         body = request.masked(reply.body.decode("latin-1")).encode("latin-1") if failed else reply.body
-        return zlib.compress(encode(head) + b"\n" + body, 1 if len(body) > QUICK_BYTES else 6)
+        whole = b"\n".join((encode(head), body))
+        return zlib.compress(whole, 1 if len(whole) > QUICK_BYTES else 6)
 
     def _parts(self, request: Request) -> list[Part]:
         """Most requests are the last one with more in the middle, which is far quicker to see."""
@@ -63,8 +65,10 @@ class Recorder:
             return self._match(request)
         (name, old), new = self._unread[-1], request.text
         most = min(len(old), len(new))
-        head = bisect(range(1, most + 1), False, key=lambda size: not new.startswith(old[:size]))
-        tail = bisect(range(1, most - head + 1), False, key=lambda size: not new.endswith(old[-size:]))
+        head = _shared(most, lambda start, end: new[start:end] == old[start:end])
+        tail = _shared(
+            most - head, lambda start, end: new[-end : -start or None] == old[-end : -start or None]
+        )
         if len(old) - head - tail > SHORTEST_POINTER:
             return self._match(request)
         return [(name, 0, head), new[head : len(new) - tail], (name, len(old) - tail, tail)]
@@ -92,10 +96,19 @@ class Recorder:
         self._latest.update(zip(hashes, zip(repeat(name), range(len(hashes))), strict=True))
 
 
+def _shared(most: int, is_same: Callable[[int, int], bool]) -> int:
+    """For how many characters two texts agree. No stretch that agrees is compared twice."""
+    known = 0
+    while known < most:
+        middle = (known + most + 1) // 2
+        known, most = (middle, most) if is_same(known, middle) else (known, middle - 1)
+    return known
+
+
 def _cut(text: str) -> tuple["array[int]", "array[int]"]:
-    """At the end of each object and each line, since a history may also be one long prompt."""
-    pieces = text.replace("},", "},\0").replace("\\n", "\\n\0").split("\0")
-    return array("q", map(hash, pieces)), array("q", accumulate(map(len, pieces), initial=0))
+    """Each piece's hash, and where each starts and the last ends."""
+    starts = array("q", [0, *(each.end() for each in PIECE_END.finditer(text)), len(text)])
+    return array("q", (hash(text[start:end]) for start, end in pairwise(starts))), starts
 
 
 def load_reply(value: bytes) -> Reply:

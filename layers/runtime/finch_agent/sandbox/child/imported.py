@@ -15,7 +15,7 @@ from typing import IO
 from finch_agent import telemetry
 from finch_agent.durable.outcomes import Postponed
 from finch_agent.sandbox import forks
-from finch_agent.sandbox.child import farewell, order, packages, tls
+from finch_agent.sandbox.child import farewell, order, packages, rehearsal, tls
 from finch_agent.sandbox.child.folders import Changed, Folders, on_lambda
 from finch_agent.sandbox.child.inheritance import DEFAULTS, Inheritance
 from finch_agent.sandbox.child.obstacles import Obstacles
@@ -106,6 +106,7 @@ class _Original:
                 if obstacle := self._obstacles.find() and self._obstacle():
                     return Spoiled(f"Importing {name} leaves {obstacle}, so each order imports it.", [name])
             tls.stock_up()
+            rehearsal.rehearse()
             self._inheritance.look()
         self._note()
         return Imported()
