@@ -7,13 +7,15 @@ request and reply go through its converters, which is all that a tracing library
 import sys
 from contextlib import suppress
 
+from finch_agent.protocol.documents import Document
+
 TOOL = {"type": "function", "name": "", "parameters": {}}
 CALL = {"type": "function_call", "call_id": "", "name": "", "arguments": ""}
 MESSAGE = {"role": "assistant", "content": "", "tool_calls": [{"id": "", "type": "function", "function": {}}]}
 TEXT = {"type": "output_text", "text": "", "annotations": []}
 
 # By the module that an order imports to use an API: its request's type and a request, and then its reply's.
-SAMPLES = {
+SAMPLES: dict[str, tuple[tuple[str, str], Document, str, Document]] = {
     "openai.resources.responses.responses": (
         ("response_create_params", "ResponseCreateParamsNonStreaming"),
         {"input": [{"role": "user", "content": ""}, CALL], "tools": [TOOL], "include": []},
