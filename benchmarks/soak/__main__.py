@@ -21,8 +21,13 @@ ROWS = {
     "executions": "Executions that succeeded",
     "duplicates": "Duplicate dispatches",
     "agents killed": "Agents' processes killed",
+    "before once": "  just before a once tool",
+    "in once": "  inside one",
+    "after once": "  just after one",
     "workers killed": "Workers killed at an arbitrary moment",
     "model errors": "Model calls refused or broken off",
+    "streams refused": "  streams refused or left unanswered",
+    "streams broken": "  streams broken off half way",
     "dynamodb": "Calls refused by an outage of DynamoDB",
     "s3": "  of S3",
     "states": "  of Step Functions",
@@ -40,15 +45,22 @@ ROWS = {
     "steps": "Steps saved",
     "calls": "Model calls saved",
     "model replies": "Model calls paid for",
+    "streams": "  streamed",
     "requests": "HTTP requests saved",
     "mcp": "MCP reads and purchases saved",
     "http basket": "Baskets bought after a replay, over HTTP",
     "stdio basket": "  on stdio",
+    "once": "Once tools saved",
+    "once twice": "Once tools that began twice",
     "payments": "Payments taken",
     "resent": "  sent again under their key",
     "paid twice": "  taken twice",
     "retried": "Unsaved work that ran again after a kill",
     "run again": "Saved work that ran again",
+    "shared imports": "Processes that served several orders",
+    "looks": "Looks for a marker as a run began",
+    "carried": "Requests searched for markers",
+    "sightings": "Sightings of another order's marker",
 }
 
 
@@ -61,7 +73,8 @@ ROWS = {
 def main(tasks: int, at_once: int, seed: int, wire: str, minutes: int) -> None:
     """Buy many tasks on the local stack through duplicates, kills, cancels, outages and deploys.
 
-    Checks every ending, call, payment and file, and exits with 1 if any is wrong. It uses loopback only.
+    Checks every ending, call, payment, file and marker, and exits with 1 if any is wrong.
+    It uses loopback only.
     """
     click.echo(f"{tasks} tasks, {at_once} at a time, on {wire}, with seed {seed}.")
     started, soak = time.monotonic(), Soak(draw(tasks, seed), at_once, minutes * 60)

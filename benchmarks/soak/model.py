@@ -6,11 +6,13 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.soak.agent import markers
 from benchmarks.soak.plans import Plan
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_devkit.testing.model.dialects import Answer, refusal, speak
 
 SECONDS = 0.2  # long enough for a kill to find a call under way
+STREAMS = {"": "streams", "stop half way": "streams broken"}  # what each is counted as, by its error
 
 
 class Model:
@@ -30,11 +32,17 @@ class Model:
             errors = self._errors[invocation_id]
             error = errors.pop() if errors else ""
             self.counts["model errors" if error else "model replies"] += 1
+            if request.streamed:
+                self.counts[STREAMS.get(error, "streams refused")] += 1
+        self._note(invocation_id, "carried", "model", *markers.find(str(request.body)))
         if error.isdigit():
             return refusal(int(error), "", "The plan says so.", retry_after=0.1)
         if error:
             return speak(request, answer, finished=False) if error == "stop half way" else Reply()
-        with (self._diaries / invocation_id).open("a") as diary:
-            diary.write(f"ran {name} {token}\n")
+        self._note(invocation_id, "ran", name, token)
         time.sleep(SECONDS)
         return speak(request, answer, finished=True)
+
+    def _note(self, invocation_id: str, *words: str) -> None:
+        with (self._diaries / invocation_id).open("a") as diary:
+            diary.write(" ".join(words) + "\n")

@@ -29,7 +29,22 @@ SETTLED_SHARE = 0.7  # of the tasks, after which memory must stay level
 # A run that is long enough to judge memory must have met each of these, or it proves too little.
 FAULTS = ["duplicates", "agents killed", "workers killed", "canceled", "held", "model errors", "deploys"]
 FAULTS += ["import", "dynamodb", "s3", "states", "lambda", "files", "callback refused", "in place", "paused"]
-FAULTS += ["resent", "in doubt", "http basket", "stdio basket"]
+FAULTS += [
+    "resent",
+    "in doubt",
+    "http basket",
+    "stdio basket",
+    "streams",
+    "streams refused",
+    "streams broken",
+]
+FAULTS += ["once", "before once", "in once", "after once", "looks", "carried", "shared imports"]
+
+
+def unmet(counts: Counter[str], tasks: int) -> list[str]:
+    return [
+        f"No task met this: {each}" for each in FAULTS if tasks >= memory.FEWEST_TASKS and not counts[each]
+    ]
 
 
 class Soak:
@@ -67,14 +82,11 @@ class Soak:
                 trouble.result()
             # Only now has everything run that is ever going to, such as a late duplicate.
             self._audit_executions()
-            for plan, buyer in self._ended:
-                self._audit(plan, buyer)
+            diaries = [self._audit(plan, buyer) for plan, buyer in self._ended]
+            self.counts["shared imports"] = audit.shared_imports(diaries)
             self.problems += [f"Finch saw a fault: {violation}" for violation in self._finch.violations]
             self.counts.update(self._model.counts + self._troubles.harm)
-            if len(self._plans) >= memory.FEWEST_TASKS:
-                self.problems += [
-                    f"No task met this fault: {each}" for each in FAULTS if not self.counts[each]
-                ]
+            self.problems += unmet(self.counts, len(self._plans))
             self.memory_after = memory.largest(self._stack.folder)
             if self.judges_memory:
                 self.problems += memory.problems(self.memory_before, self.memory_after)
@@ -150,7 +162,7 @@ class Soak:
         if found != {"SUCCEEDED": tasks}:
             self.problems.append(f"{tasks} executions should have succeeded, but there are {dict(found)}")
 
-    def _audit(self, plan: Plan, buyer: Buyer) -> None:
+    def _audit(self, plan: Plan, buyer: Buyer) -> audit.Diary:
         task, diary = buyer.task, audit.Diary.read(buyer.diary.read_text())
         assert task.latest
         found = audit.problems(plan, task.latest, diary, self._kills[task.id])
@@ -169,6 +181,12 @@ class Soak:
                 "calls": sum(name.startswith("call") for name in diary.saved),
                 "requests": sum(name.startswith(("read", "pay", "keyed")) for name in diary.saved),
                 "mcp": sum(name.startswith(("look", "buy")) for name in diary.saved),
+                "once": sum(name.startswith("once") for name in diary.saved),
+                f"{audit.once_kill(plan, diary)} once": 1,
+                "once twice": sum(times > 1 for times in diary.began.values()),
+                "looks": len(diary.looks),
+                "carried": len(diary.carried),
+                "sightings": len(audit.sightings(plan, task.latest, diary)),
                 "payments": len(diary.paid),
                 "paid twice": len(diary.paid) - len(dict(diary.paid)),
                 "resent": diary.resent,
@@ -177,6 +195,7 @@ class Soak:
                 "run again": len(diary.ran_again),
             }
         )
+        return diary
 
     def _count_exchange(self, exchange: Exchange) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 
 import uvicorn
 
-from benchmarks.soak.agent import basket
+from benchmarks.soak.agent import basket, markers
 from finch_devkit.stack import web
 
 SECONDS = 0.1  # long enough for a kill to find a request under way
@@ -29,6 +29,7 @@ class Shop(web.Server):
         query, key = dict(parse_qsl(request.query)), request.header("idempotency-key")
         name, token = query["name"], os.urandom(8).hex()
         with self._lock, (self._diaries / query["task"]).open("a") as diary:
+            diary.write(f"carried shop {' '.join(markers.find(str(request)))}\n")
             receipt = self._receipts.setdefault(key, token) if key else token
             diary.write(f"ran {name} {token}\n" if receipt == token else f"resent {name}\n")
             if receipt == token and request.method == "POST":

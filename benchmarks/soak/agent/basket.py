@@ -17,8 +17,10 @@ def make(diaries: Path) -> MCPServer[Any]:
     server: MCPServer[Any] = MCPServer("basket", log_level="CRITICAL")
     baskets = defaultdict[str, list[str]](list)
 
-    def basket(context: Context[Any, Any]) -> list[str]:
+    def visit(context: Context[Any, Any], task: str, *arguments: str) -> list[str]:
+        """Notes all that the request carries, and gives its session's basket."""
         request = context.request_context.request
+        note(task, "carried", "basket", *arguments, str(request and request.headers))
         return baskets[request.headers["mcp-session-id"] if request else ""]
 
     def note(task: str, *words: str) -> None:
@@ -26,19 +28,21 @@ def make(diaries: Path) -> MCPServer[Any]:
             diary.write(" ".join(words) + "\n")
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True))
-    def look(task: str, name: str) -> str:
+    def look(task: str, memory: str, name: str, context: Context[Any, Any]) -> str:
+        visit(context, task, memory, name)
         note(task, "ran", name, token := os.urandom(8).hex())
         return token
 
     @server.tool()
-    def add(item: str, context: Context[Any, Any]) -> str:
-        basket(context).append(item)
+    def add(task: str, memory: str, item: str, context: Context[Any, Any]) -> str:
+        visit(context, task, memory, item).append(item)
         return item
 
     @server.tool()
-    def buy(task: str, name: str, context: Context[Any, Any]) -> str:
+    def buy(task: str, memory: str, name: str, context: Context[Any, Any]) -> str:
+        items = visit(context, task, memory, name)
         note(task, "ran", name, token := os.urandom(8).hex())
-        note(task, "paid", name, "+".join(basket(context)) or "nothing")
+        note(task, "paid", name, "+".join(items) or "nothing")
         return token
 
     return server

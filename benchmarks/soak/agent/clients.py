@@ -16,26 +16,26 @@ Basket = Callable[..., str]
 SECONDS = 120  # the machine is kept very busy
 
 
-def shop(on_reply: Callable[[str], None]) -> httpx.Client:
-    """`on_reply` is given a request's name when its reply has come, and is not yet saved."""
+class Transport(httpx.HTTPTransport):
+    on_reply: Callable[[str], None]  # given a request's name when its reply has come, and is not yet saved
 
-    class Transport(httpx.HTTPTransport):
-        def handle_request(self, request: httpx.Request) -> httpx.Response:
-            response = super().handle_request(request)
-            on_reply(request.url.params["name"])
-            return response
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        response = super().handle_request(request)
+        self.on_reply(request.url.params["name"])
+        return response
 
-    # It speaks no TLS, so it need not load certificates.
-    return httpx.Client(base_url=os.environ["SOAK_SHOP"], transport=Transport(verify=False), timeout=SECONDS)
+
+to_shop = Transport(verify=False)  # It speaks no TLS, so it need not load certificates.
+shop = httpx.Client(base_url=os.environ["SOAK_SHOP"], transport=to_shop, timeout=SECONDS)
 
 
 @contextmanager
-def basket(transport: str) -> Iterator[Basket]:
+def basket(transport: str, **always: str) -> Iterator[Basket]:
     """A session on a loop in another thread, as a sync framework keeps one."""
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(_session(transport)) as session:
 
         def use(tool: str, **arguments: str) -> str:
-            result = portal.call(session.call_tool, tool, arguments)
+            result = portal.call(session.call_tool, tool, always | arguments)
             (text,) = result.content
             assert isinstance(text, TextContent) and not result.is_error, result
             return text.text
