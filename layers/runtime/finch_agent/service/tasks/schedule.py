@@ -56,7 +56,7 @@ def take(task: TaskRecord, run_id: str, now: float, ends_at: float) -> Change | 
     if task.status is Status.INPUT_REQUIRED and now < (task.answer_by or 0):
         return Change(None, values={"run_id": None, "due_at": task.answer_by})  # its worker died as it waited
     if task.stalls >= MAX_STALLS:
-        why = task.cause or "The worker died (out of memory?), or one step took more than 15 minutes."
+        why = task.cause or "The worker died (out of memory?), or one step took more than 13 minutes."
         values = {"cause": f"{CRASHED} {why}", "run_id": None}
         return Change(Status.FAILED, replies.failure("agent_crashed", CRASHED), values)
     run = {"fence": task.fence + 1, "run_id": run_id, "stalls": task.stalls + 1, "due_at": ends_at}
