@@ -131,6 +131,11 @@ def test_a_handler_that_raises_runs_once_and_gives_its_status(provider, direct, 
     assert provider.runs("direct") == [*runs, text]
 
 
+def test_a_call_in_doubt_is_logged_for_the_alarm(provider, direct):
+    with provider.logging("ERROR", "the agent failed", "step_in_doubt"), refused(422, "step_in_doubt"):
+        direct.call({"text": "doubt"})
+
+
 def test_an_agent_without_a_direct_handler_answers_404(fragile):
     with fragile.flag("no-direct"), fragile.cold(), refused(404, "not_offered"):
         fragile.finch.direct.call({"text": "hi"})

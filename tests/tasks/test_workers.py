@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from finch_agent import Agent, Busy
+from finch_agent import Agent, Busy, Fail
 from tests.world import Died, Fault
 
 
@@ -71,8 +71,8 @@ def test_a_killed_worker_is_replaced_at_once_and_saved_steps_stay_saved(world, a
 def test_three_deaths_with_no_new_step_fail_the_task(world, agent):
     runs = []
     agent.task(lambda task: (runs.append(1), die(world)))
-    assert world.ending(world.start())["error"]["code"] == "agent_crashed"
-    assert len(runs) == 3
+    assert world.ending(task_id := world.start())["error"]["code"] == "agent_crashed"
+    assert len(runs) == 3 and "13 minutes" in world.record(task_id).cause
 
 
 def test_a_once_step_in_doubt_fails_the_task_and_does_not_run_again(world, agent):
@@ -80,6 +80,26 @@ def test_a_once_step_in_doubt_fails_the_task_and_does_not_run_again(world, agent
     agent.task(lambda task: task.step("order", lambda: (orders.append(1), die(world)), once=True))
     assert world.ending(world.start())["error"]["code"] == "step_in_doubt"
     assert orders == [1]
+
+
+@pytest.mark.parametrize(
+    ("code", "level", "handler"),
+    [
+        ("step_in_doubt", "ERROR", lambda world, task: task.step("order", lambda: die(world), once=True)),
+        ("output_rejected", "ERROR", lambda world, task: None),
+        ("off_topic", "WARNING", lambda world, task: refuse()),
+    ],
+)
+def test_a_failure_is_logged_for_the_alarm_if_the_seller_must_look_into_it(
+    world, agent, caplog, code, level, handler
+):
+    agent.task(lambda task: handler(world, task))
+    world.ending(world.start())
+    assert [each.levelname for each in caplog.records if getattr(each, "code", "") == code] == [level]
+
+
+def refuse():
+    raise Fail("off_topic")
 
 
 def test_a_long_run_hands_over_to_a_fresh_worker_before_a_new_step(world, agent):

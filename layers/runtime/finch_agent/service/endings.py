@@ -10,6 +10,12 @@ from finch_agent.protocol.lifecycle import Status
 from finch_agent.telemetry import describe, logger, mask
 
 MAX_MESSAGE_LENGTH = 2000
+# The runtime raises these as a Fail, but no agent means them and no buyer can mend them. So they are logged
+# as a crash is, for the alarm and for `finch-agent failures`.
+FOR_THE_SELLER = {
+    *("step_in_doubt", "replay_diverged", "not_offered", "output_rejected", "input_needed"),
+    *("input_unavailable", "upload_failed"),
+}
 
 
 class Ending(NamedTuple):
@@ -23,6 +29,6 @@ def ending(outcome: Completed | Failed, now: float) -> Ending:
         return Ending(Status.COMPLETED, replies.completion(outcome.parts, outcome.artifacts, now), None)
     message = mask(outcome.message)[:MAX_MESSAGE_LENGTH]
     cause = describe(outcome.cause or message)
-    log = logger.warning if outcome.meant else logger.error
+    log = logger.warning if outcome.meant and outcome.code not in FOR_THE_SELLER else logger.error
     log(Event.AGENT_FAILED, code=outcome.code, cause=cause)
     return Ending(Status.FAILED, replies.failure(outcome.code, message), cause)

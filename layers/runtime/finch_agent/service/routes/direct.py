@@ -9,6 +9,7 @@ from finch_agent.protocol.documents import Document, encode
 from finch_agent.protocol.refusals import Refusal, unauthenticated, unavailable
 from finch_agent.sandbox.messages import STILL_STARTING, CheckHealth, Killed, RunDirect, Starting, Unloaded
 from finch_agent.service.backend import Backend, LambdaContext, process_backend
+from finch_agent.service.endings import FOR_THE_SELLER
 from finch_agent.service.http.errors import reply
 from finch_agent.service.http.gateway import Request, Response, read_request, write_response
 from finch_agent.service.readiness import HEALTH_SECONDS
@@ -57,6 +58,9 @@ def _route(backend: Backend, request: Request, route: str) -> Response:
     if refusal.status in (500, 504):
         telemetry.logger.error(Event.AGENT_FAILED, code=refusal.code, cause=telemetry.describe(refusal.cause))
         raise Refusal(refusal.status, refusal.code, Event.AGENT_FAILED.value)
+    if isinstance(outcome, Refused) and outcome.status == 422 and outcome.code in FOR_THE_SELLER:
+        cause = telemetry.describe(outcome.cause or outcome.message)
+        telemetry.logger.error(Event.AGENT_FAILED, code=outcome.code, cause=cause)
     raise refusal
 
 
