@@ -15,6 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
+import requests
 
 from finch_agent import Agent
 from finch_devkit.operate.local import read_dev_stack
@@ -165,11 +166,11 @@ def files_in(folder):
 
 
 def test_each_request_is_shown_with_its_status_and_reply_and_each_step_with_its_files(orders):
-    one, two, *requests, count = steps(orders, "buy")
+    one, two, *sent, count = steps(orders, "buy")
     assert (one["changes"], count["state"]) == ({"report.md": "written"}, "failed")
     assert two["changes"] == {"draft": "deleted", "keys/<b>shop": "written", "report.md": "written"}
-    shown = {each["arguments"]: each for each in requests}
-    assert [(each["name"], each["arguments"], each["status"], each["state"]) for each in requests] == [
+    shown = {each["arguments"]: each for each in sent}
+    assert [(each["name"], each["arguments"], each["status"], each["state"]) for each in sent] == [
         *(
             ("GET 127.0.0.1", path, 302 if path == "/link" else 200, "done")
             for path in ("/menu", "/link", "/photo", "/news")
@@ -217,6 +218,42 @@ def test_a_request_that_may_change_something_is_sent_only_if_live(orders, replay
     assert f"would send the request '{method.upper()} 127.0.0.1/pay'" in stopped.stdout
     assert (stopped.exit_code, orders.shop.calls) == (1, [])
     assert (replay("--live", app=app).exit_code, orders.shop.calls) == (0, [f"{method.upper()} /pay"])
+
+
+@pytest.mark.parametrize("client", [httpx, requests], ids=["httpx", "requests"])
+@pytest.mark.parametrize("autosave", [True, False])
+def test_a_step_that_runs_again_reads_but_changes_nothing_unless_live(orders, finch, client, autosave):
+    finch.agent = Agent(reads=["/search"], unsaved=["/session"])
+
+    def pay():
+        client.get(f"{orders.shop.url}/menu")
+        client.post(f"{orders.shop.url}/oauth/token", data={"grant_type": "client_credentials"})
+        for path in ("search", "session", "pay"):
+            with contextlib.suppress(Exception):
+                client.post(f"{orders.shop.url}/{path}")
+        return "paid"
+
+    finch.agent.task(autosave=autosave)(lambda task: task.step("count", pay))
+    orders.shop.heard.clear()
+    with pytest.raises(Problem, match=r"would send the request 'POST 127\.0\.0\.1/pay'"):
+        finch.replay(orders.folder / "buy")
+    assert orders.shop.calls == ["GET /menu", "POST /oauth/token", "POST /search", "POST /session"]
+    assert finch.replay(orders.folder / "buy", live=True).text == "paid"
+    assert orders.shop.calls.count("POST /pay") == 1
+
+
+def test_an_async_step_changes_nothing_either(orders, finch):
+    finch.agent = Agent()
+
+    @finch.agent.task
+    async def work(task):
+        async with httpx.AsyncClient() as client:
+            await task.step("count", client.put, f"{orders.shop.url}/pay")
+
+    orders.shop.heard.clear()
+    with pytest.raises(Problem, match="would send the request 'PUT"):
+        finch.replay(orders.folder / "buy")
+    assert orders.shop.calls == []
 
 
 def test_a_replay_that_is_stopped_sends_nothing_to_tidy_up(orders, finch):
@@ -318,6 +355,10 @@ def test_a_replay_sends_an_mcp_server_only_reads_and_what_rebuilds_it(orders, re
     result, tools = sent(more := "await basket('add', item='fig')")
     assert "would make the MCP call 'basket.add'" in result.stdout and len(tools) < 3
     assert sent(more, "--live")[1] == ["add", "add", "add"]
+    result, tools = sent(
+        "await task.step('a', basket, 'add', item='fig'), await task.step('b', basket, 'pay')"
+    )
+    assert "would make the MCP call 'basket.pay'" in result.stdout and tools == ["add", "add", "add"]
 
 
 def test_a_replay_cannot_join_or_end_the_buyers_session_with_an_mcp_server(orders):

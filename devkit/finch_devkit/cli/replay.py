@@ -31,7 +31,7 @@ from finch_devkit.testing.result import Result
 
 RULES = {
     False: "Other steps and reads run for real. A new model call stops the replay, and so does a once=True "
-    "step, or a request or MCP call that may change something.",
+    "step, or a request or MCP call that may change something, even inside a step.",
     True: "Everything else runs for real, and is paid for: model calls, once=True steps and requests too.",
 }
 # What one error says differently in each run, on each machine or in each release: an object's address, a

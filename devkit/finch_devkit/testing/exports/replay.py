@@ -3,7 +3,7 @@
 It must cost nothing unless it is told that it may. A model call or an effect that the export lacks stops the
 replay, even where a framework swallows exceptions. That goes for an effect that may repeat too: by now a PUT
 would overwrite newer data, and an idempotency key may have expired. Any other step or read that has no result
-runs, or a mended agent could never get further than the order did.
+runs, as far as its first effect, or a mended agent could never get further than the order did.
 
 No timer runs, since one would go off in a debugger. The clock is the order's own, and waits are skipped.
 """
@@ -14,6 +14,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -37,6 +38,7 @@ from finch_agent.sdk.execute import run_task
 from finch_devkit.problem import Problem
 from finch_devkit.testing.exports.archives import copy_archive
 from finch_devkit.testing.exports.choosing import choose
+from finch_devkit.testing.exports.effects import stopping_effects
 from finch_devkit.testing.exports.folder import Export, Saved, files_of, request_from
 from finch_devkit.testing.exports.likeness import as_on_lambda, claim_alike, servers_alike
 from finch_devkit.testing.memory import Memory
@@ -107,6 +109,7 @@ class Replay(Job):
         tidies_up = policy.tidies_up
         with (
             patch.object(policy, "tidies_up", lambda *given: tidies_up(*given) and self._live),
+            nullcontext() if self._live else stopping_effects(self._agent, records.refuse),
             standing_in(self._answer),
             servers_alike(each.row for each in self._export.saved),
         ):
@@ -202,8 +205,7 @@ class _Records(Replaying):
     def save(self, row: Row, fenced: bool = False, progress: bool = False) -> None:
         self.tell_reached()
         if row.effect and row.state is State.STARTED and not self._live:
-            what = EFFECTS.get(row.kind, ONCE).format(names_of(row)[-1], row.kind)
-            self.stop(f"The agent would {what}\n{ALLOW}")
+            self.refuse(row.kind, names_of(row)[-1])
         self._changed_at = time.time_ns() if row.changes else self._changed_at
         Memory.save(self, row)  # without the pause that a test has after each step
         is_news = row.state is not State.STARTED and row.kind not in (Kind.DIVERGED, Kind.REPLY)
@@ -247,6 +249,9 @@ class _Records(Replaying):
 
     def check(self, outcome: Outcome) -> None:
         """Today's agent may rightly leave out a step or a model call that the order had."""
+
+    def refuse(self, kind: Kind, name: str) -> NoReturn:
+        self.stop(f"The agent would {EFFECTS.get(kind, ONCE).format(name, kind)}\n{ALLOW}")
 
     def stop(self, why: str) -> NoReturn:
         self.stopped = self.stopped or Stopped(why)
