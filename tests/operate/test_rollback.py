@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from finch_devkit.cli import rollback as command
 from finch_devkit.operate import DeployedStack, read_stack
 from finch_devkit.operate.releases import health
 from finch_devkit.operate.releases.catalog import Catalog, Release
@@ -49,6 +50,20 @@ def test_what_goes_back_with_the_code_is_named():
     assert door == "SyncFrontDoor goes back from FunctionUrl to Gateway."
     assert "deletes any resource" in resources
     assert list(side_effects(new, new)) == []
+
+
+@pytest.mark.parametrize(
+    ("resources", "flags", "goes_on"), [("b", [], False), ("b", ["--yes"], True), ("a", [], True)]
+)
+def test_with_no_terminal_resources_go_back_only_if_told(cli, monkeypatch, resources, flags, goes_on):
+    old = Release(1, "", "", "1", {"MemoryMb": "512"}, ["shop/a.template"])
+    new = Release(2, "", "", "2", {"MemoryMb": "1024"}, [f"shop/{resources}.template"])
+    catalog, restored = SimpleNamespace(stack="shop", releases=[old, new], current=new), []
+    monkeypatch.setattr(command, "Catalog", lambda _: catalog)
+    monkeypatch.setattr(command, "roll_back", lambda _, release: restored.append(release) or catalog)
+    monkeypatch.setattr(command, "check_health", lambda _: "")
+    result = cli("rollback", *flags)
+    assert (restored, result.exit_code, "--yes" in result.stderr) == ([old] * goes_on, *[not goes_on] * 2)
 
 
 def bounded(*earlier, nested=b""):

@@ -72,8 +72,12 @@ def side_effects(current: Release, release: Release) -> Iterator[str]:
     for name, value in release.parameters.items():
         if name != "Packages" and (now := current.parameters.get(name, value)) != value:
             yield f"{name} goes back from {now or 'empty'} to {value or 'empty'}."
-    if _nested(current) != _nested(release):
+    if may_delete(current, release):
         yield "agent/resources.yaml goes back too, which deletes any resource that was added to it since."
+
+
+def may_delete(current: Release, release: Release) -> bool:
+    return _nested(current) != _nested(release)
 
 
 def roll_back(catalog: Catalog, release: Release) -> Catalog:
