@@ -139,3 +139,15 @@ def test_a_library_that_connects_in_c_is_seen_beneath_the_name_that_was_imported
     request.addfinalizer(connections._seams.cache_clear)
     lines = "task.step('read', connect, 'a')\nconnect('b')"
     assert warned(lines, lambda app: setattr(app, "connect", library.connect)) == ["connect('b')"]
+
+
+def test_the_drivers_that_a_trial_knows_are_named_too(warned, monkeypatch, request):
+    odbc, mysql = ModuleType("pyodbc"), ModuleType("MySQLdb.connections")
+    odbc.connect, mysql.Connection = lambda: None, type("Connection", (), {"__init__": lambda self: None})
+    for library in (odbc, mysql):
+        monkeypatch.setitem(sys.modules, library.__name__, library)
+    connections._seams.cache_clear()
+    request.addfinalizer(connections._seams.cache_clear)
+    lines = ["pyodbc.connect()", "Connection()"]
+    names = {"pyodbc": odbc, "Connection": mysql.Connection}
+    assert warned("\n".join(lines), lambda app: vars(app).update(names)) == lines

@@ -32,6 +32,9 @@ SEAMS = {
     ("psycopg:Connection", "_get_connection_params"): "a PostgreSQL connection",
     ("psycopg:AsyncConnection", "_get_connection_params"): "a PostgreSQL connection",
     ("psycopg2", "_connect"): "a PostgreSQL connection",
+    ("MySQLdb.connections:Connection", "__init__"): "a MySQL connection",
+    ("pyodbc", "connect"): "an ODBC connection",
+    ("curl_cffi:Curl", "__init__"): "an HTTP client",
     ("grpc._channel:Channel", "__init__"): "a gRPC channel",
     ("grpc.aio._channel:Channel", "__init__"): "a gRPC channel",
 }

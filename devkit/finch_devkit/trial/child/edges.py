@@ -18,10 +18,8 @@ from finch_devkit.testing.connections import SEAMS, wrapped_seams
 from finch_devkit.trial.child.guard import Guard
 
 IN_C = {place: what for place, what in SEAMS.items() if place[1] != "ws_connect"} | {
-    ("MySQLdb.connections:Connection", "__init__"): "a MySQL connection",
-    ("pyodbc", "connect"): "an ODBC connection",
+    # A function takes each of these classes' place, so the fixture, which only warns, leaves them alone.
     ("confluent_kafka", "Producer"): "a Kafka connection",
-    ("curl_cffi:Curl", "__init__"): "an HTTP client",
     ("pycurl", "Curl"): "an HTTP client",
     ("primp", "Client"): "an HTTP client",
     ("primp", "AsyncClient"): "an HTTP client",
