@@ -196,6 +196,14 @@ def test_an_order_is_shown_without_a_permission_that_it_can_do_without(rig, larg
     assert order.told["Question"] == "Formal or casual?"
 
 
+def test_a_steps_value_is_withheld_while_the_secrets_cannot_be_read(rig, large):
+    rig.refused = {"GetSecretValue": "AccessDenied"}
+    read, _ = Follower(rig.get, large).look().spans
+    assert [part["title"] for part in read["parts"]] == [""] and "GetSecretValue" in read["gist"]
+    rig.refused = {}
+    assert Follower(rig.get, large).look().spans[0]["gist"] == '""'
+
+
 def test_only_its_own_page_is_answered_and_nothing_can_be_sent(rig):
     own = ("Host", "localhost:8788")
     assert rig.ask("orders", headers=[("Host", "rebound.example")]).status == 403

@@ -2,7 +2,9 @@ import json
 import time
 
 import pytest
+from botocore.exceptions import ClientError
 
+from finch_devkit.operate.vault import Vault
 from finch_devkit.simulator import Attachment, Fault
 from tests.operate import account
 from tests.stack.stand_in import eventually
@@ -123,6 +125,20 @@ def test_an_ending_that_finch_has_not_taken_is_shown_and_holds_its_key(cli, finc
         assert task.id in cli("keys", "retire", 1).stderr
     finally:
         fault.lift()
+
+
+def test_steps_values_are_withheld_if_the_secrets_cannot_be_read(cli, calls, monkeypatch):
+    def deny(vault):
+        raise ClientError({"Error": {"Code": "AccessDeniedException"}}, "GetSecretValue")
+
+    def values():
+        steps = json.loads(cli("tasks", "show", calls["done"].id, "--json").stdout)["steps"]
+        return ["value" in step for step in steps]
+
+    assert any(shown := values())
+    monkeypatch.setattr(Vault, "_get", deny)
+    assert values() == [False] * len(shown)
+    assert "access to GetSecretValue is denied" in cli("tasks", "show", calls["done"].id).stdout
 
 
 def test_failures_gives_the_cause_of_a_crash_and_leaves_out_a_deliberate_refusal(cli, calls):

@@ -29,8 +29,9 @@ from finch_devkit.stack.display import harmless
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 json_option = click.option("--json", "json_", is_flag=True, help="Print JSON.")
 SHOW_REFERENCE = """
-A URL is cut to its host. The agent's current secrets are hidden, if you may read them. Of the calls inside
-a step, only model calls, tools, and MCP calls that may change something are listed.
+A URL is cut to its host. The agent's current secrets are hidden. If you may not read them, steps are listed
+without their results, and "withheld" says why. Of the calls inside a step, only model calls, tools, and MCP
+calls that may change something are listed.
 
 With --json, usage has input_tokens, output_tokens and usd. It also counts the model_calls, the
 estimated_calls whose replies gave no token count, and the unpriced_calls that usd leaves out. steps are in

@@ -37,8 +37,9 @@ FILL_SECONDS = 0.5
 
 
 class Spans:
-    def __init__(self, thread: str, feed: Feed, mask: Mask) -> None:
-        self._thread, self._feed, self._mask = thread, feed, mask
+    def __init__(self, thread: str, feed: Feed, mask: Mask, withheld: str = "") -> None:
+        """`withheld` is shown in place of each row's contents, if `mask` does not know the secrets."""
+        self._thread, self._feed, self._mask, self._withheld = thread, feed, mask, withheld
         self._questions: dict[str, Step] = {}  # those that were seen while they were open
         self._read_at = 0.0
         self._dispatch: Dispatch | None = None
@@ -89,7 +90,7 @@ class Spans:
         for id, (order, step) in sorted(self.unfilled.items(), key=lambda each: not each[1][1].row.error):
             try:
                 with explained("read its contents"):
-                    self._put(id, step, order.contents.of(step.row))
+                    self._put(id, step, {} if self._withheld else order.contents.of(step.row), self._withheld)
             except Problem as problem:
                 self._put(id, step, {}, str(problem))
             del self.unfilled[id]

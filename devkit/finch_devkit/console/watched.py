@@ -31,10 +31,12 @@ NO_LOG = "Until a step has ended, it is not shown."
 
 
 class Watched:
-    def __init__(self, records: Records, any_id: str, mask: Mask, listing: Listing, clock: Clock) -> None:
+    def __init__(
+        self, records: Records, any_id: str, mask: Mask, listing: Listing, clock: Clock, withheld: str
+    ) -> None:
         self.feed, self.warning = Feed(), ""
         self._record, self._mask, self._listing, self._clock = records.find(any_id), mask, listing, clock
-        self._spans = Spans(any_id, self.feed, mask)
+        self._spans = Spans(any_id, self.feed, mask, withheld)
         since = self._record.created_at - LATE_SECONDS if isinstance(self._record, TaskRecord) else 0
         self._tail = Tail(self._record.invocation_id, since)
         self._told: object = None

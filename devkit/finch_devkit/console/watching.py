@@ -30,7 +30,7 @@ class Watching:
         self._stack: Deployment | None = stack
         self._reconnect, self._listing, self._clock = reconnect, listing, clock
         self._history, self._secrets = History(listing), Secrets()
-        self._orders: dict[str, tuple[Watched, str]] = {}  # the latest last, each with what it cannot hide
+        self._orders: dict[str, tuple[Watched, str]] = {}  # the latest last, each with why it has no results
         self._turn = threading.Lock()
 
     def answer(self, request: Request) -> Reply:
@@ -79,21 +79,14 @@ class Watching:
         id, version, session = query.get("id", ""), _number(query, "version"), query.get("session", "")
         # An order that is opened again is read again: a permission may have been given since.
         if not (session and id in self._orders):
-            watched = Watched(records, id, self._secrets.for_log, self._listing, self._clock)
-            self._orders[id] = watched, self._learn_secrets(stack)
-        watched, unhidden = self._orders[id] = self._orders.pop(id)
+            withheld = stack.learn_secrets(self._secrets)  # one may have been added while this runs
+            watched = Watched(records, id, self._secrets.for_log, self._listing, self._clock, withheld)
+            self._orders[id] = watched, withheld
+        watched, withheld = self._orders[id] = self._orders.pop(id)
         self._orders = dict(list(self._orders.items())[-KEPT_ORDERS:])
         again = watched.read(stack, records)
-        warnings = [self._secrets.for_screen(each) for each in (unhidden, watched.warning) if each]
+        warnings = [self._secrets.for_screen(each) for each in (withheld, watched.warning) if each]
         return watched.feed.since(session, version, 0) | {"again": again, "warnings": warnings}
-
-    def _learn_secrets(self, stack: Deployment) -> str:
-        """For each order, since one may have been added while this runs. Returns what went wrong."""
-        try:
-            self._secrets.add(stack.secret_values())
-        except Problem as problem:
-            return f"{problem} A secret that a step returned is shown as it is."
-        return ""
 
 
 def _number(query: dict[str, str], name: str) -> int:

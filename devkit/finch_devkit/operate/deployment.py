@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -69,13 +68,27 @@ class Deployment(ABC):
             raise self.agent_secrets.damaged()
         return values
 
+    def learn_secrets(self, secrets: Secrets) -> str:
+        """Adds the agent's. If they cannot be read, returns why steps' results must not be shown."""
+        try:
+            secrets.add(self.secret_values())
+        except Problem as problem:
+            return f"{problem} Results are withheld, since one may hold a secret."
+        return ""
+
     @cached_property
+    def _learned(self) -> tuple[Secrets, str]:
+        return (secrets := Secrets()), self.learn_secrets(secrets)
+
+    @property
     def known_secrets(self) -> Secrets:
         """The agent's, if this operator may read them."""
-        secrets = Secrets()
-        with suppress(Problem):
-            secrets.add(self.secret_values())
-        return secrets
+        return self._learned[0]
+
+    @property
+    def withheld(self) -> str:
+        """Why not, if they are not known."""
+        return self._learned[1]
 
     def redact(self, text: str) -> str:
         """Hides those, and all of a URL but its host."""

@@ -36,10 +36,10 @@ def read_history(stack: Deployment, clock: Clock, any_id: str) -> Document:
     found = records.find(any_id)
     order = Order(records, found, stack.known_secrets)
     if isinstance(found, TaskRecord):
-        history = _task(order, found)
+        history = _task(order, found, stack.withheld)
         since, until = found.created_at - TURN_SECONDS, found.deadline + 2 * CALLBACK_GRACE_SECONDS
     else:
-        history = _conversation(records, order, found)
+        history = _conversation(records, order, found, stack.withheld)
         ended = found.lease_until or clock.now()  # a turn that was put off has no lease
         since, until = ended - (TURN_SECONDS if found.lease_until else 86400), ended + TURN_SECONDS
     log = read_log(stack, found.invocation_id, since, until)
@@ -49,7 +49,7 @@ def read_history(stack: Deployment, clock: Clock, any_id: str) -> Document:
     return dict(redacted({"format": 1, **history, "log": log}, stack.redact))
 
 
-def _task(order: Order, task: TaskRecord) -> Document:
+def _task(order: Order, task: TaskRecord, withheld: str) -> Document:
     return {
         **summary(task),
         "offer_id": task.offer_id,
@@ -60,7 +60,7 @@ def _task(order: Order, task: TaskRecord) -> Document:
         "runs": task.fence,
         "quantity": order.dispatch.quantity,
         "input": as_text(input_parts(order.request)),
-        **_state(order),
+        **_state(order, withheld),
         "cause": task.cause,
         "callbacks": {
             "enabled": task.callback_url is not None,
@@ -71,20 +71,21 @@ def _task(order: Order, task: TaskRecord) -> Document:
     }
 
 
-def _conversation(records: Records, order: Order, claim: Claim) -> Document:
+def _conversation(records: Records, order: Order, claim: Claim, withheld: str) -> Document:
     return {
         "invocation_id": claim.invocation_id,
         "mode": "conversation_turn",
         "status": order.detail.get("status", "no reply yet"),
         "rounds": records.invocations.count_rounds(claim),
-        **_state(order),
+        **_state(order, withheld),
     }
 
 
-def _state(order: Order) -> Document:
+def _state(order: Order, withheld: str) -> Document:
     detail, contents = order.detail, order.contents_listed(order.steps)
     return {
-        "steps": [step.document() | contents.of(step.row) for step in order.steps],
+        "steps": [step.document() | ({} if withheld else contents.of(step.row)) for step in order.steps],
+        **({"withheld": withheld} if withheld else {}),
         "usage": order.usage._asdict(),
         "progress": detail.get("progress"),
         "questions": detail.get("questions", []),

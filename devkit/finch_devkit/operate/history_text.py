@@ -39,6 +39,7 @@ def history_text(history: Document) -> str:
 def _sections(history: Document) -> Iterator[tuple[str, str]]:
     yield "Input", _excerpt(history.get("input", ""))
     yield "Steps", _steps(outline(history["steps"], lambda step: [*step["within"], step["key"]]))
+    yield "Withheld", quoted(history.get("withheld", ""))
     yield "Cost", _cost(Usage(**history["usage"]))
     if progress := history["progress"]:
         yield "Progress", quoted(f"{progress['percent']}% {progress['stage']}")
