@@ -27,7 +27,6 @@ LONG_INPUT, LONG_OUTPUT, SHORT_OUTPUT = 100_000, 16_000, 200
 LEAST_INPUT = 100  # of a guess, since a service wraps a prompt in words of its own
 TOKENS_A_SECOND = 50
 AT_ONCE_SECONDS = 1  # a connection that fails sooner was stale, and no model heard the request
-LARGE_BYTES = 2**20
 GATEWAY_TIMEOUTS = (504, 524)
 
 
@@ -112,8 +111,7 @@ class Bill(Cost):
         """The call has its result, in this run or an earlier one."""
         if row.state is State.DONE and row.usage and not row.usage.estimated:
             # Its tokens are counted only if a guess needs them, unless that would keep a large request.
-            is_large = self._request.size > LARGE_BYTES
-            seen = partial(int, self._seen) if is_large else partial(counts.read, self._request)
+            seen = partial(int, self._seen) if self._request.is_large else partial(counts.read, self._request)
             self._meter.latest[self._request.model] = seen, row.usage.charged()[-1].tokens or {}
         self.refuse_if_unpriced()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from finch_agent.adapters.models import blocks
 from finch_agent.adapters.models.apis import Route, bare_url
 from finch_agent.adapters.models.events import dig
 from finch_agent.adapters.models.makers import Api
@@ -63,7 +64,7 @@ class Request:
     body: Document
     keys: list[str] = field(repr=False)
     sign: Callable[[], dict[str, str]] = field(default=dict, repr=False)  # the headers for a try made now
-    size: int = 0  # in bytes, as it was sent
+    is_large: bool = False
 
     @cached_property
     def streamed(self) -> bool:
@@ -85,11 +86,19 @@ class Request:
         """All that makes it this request and no other, as JSON with no credential."""
         body = {name: value for name, value in self.body.items() if name not in LABELS}
         whole = {"api": self.api.name, "model": self.model, "stream": self.streamed, "body": body}
-        return self.masked(json.dumps(whole, sort_keys=True, separators=(",", ":"), check_circular=False))
+        if not self.is_large:
+            return self.masked(json.dumps(whole, sort_keys=True, separators=(",", ":"), check_circular=False))
+        text = ""
+        for block in blocks.of_json(whole):  # which grows in place, where `join` would hold it twice
+            text += block
+        return self.masked(text)
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()[:24]
+        digest = hashlib.sha256()
+        for block in blocks.of_text(self.text):
+            digest.update(block.encode())
+        return digest.hexdigest()[:24]
 
     def masked(self, text: str) -> str:
         for key in self.keys:
@@ -118,7 +127,7 @@ def read_request(route: Route, headers: Mapping[str, str], content: bytes) -> Re
     keys = [key for key in keys if len(key) >= SHORTEST_KEY and not key.isalpha()]
     model = str(body.get("model") or route.model or route.api.name)
     sign = signer(headers.get("authorization", ""))
-    return Request(route.api, model, route.url, body, keys, sign, len(content))
+    return Request(route.api, model, route.url, body, keys, sign, len(content) > blocks.LARGE)
 
 
 def _form(content: bytes, boundary: bytes) -> Document:

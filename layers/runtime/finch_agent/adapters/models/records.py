@@ -9,6 +9,7 @@ Format 1 is zlib of one line of JSON followed by the reply's body. The line has 
 and `request`, whose items are text or [row's name, offset, length] in the text of that row's request.
 """
 
+import io
 import json
 import os
 import re
@@ -16,9 +17,10 @@ import sys
 import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise, repeat, zip_longest
+from itertools import chain, pairwise, repeat, zip_longest
 from typing import Any
 
+from finch_agent.adapters.models import blocks
 from finch_agent.adapters.models.exchange import Reply, Request
 from finch_agent.protocol.documents import Document, encode
 
@@ -27,7 +29,6 @@ SHORTEST_POINTER = 48  # characters, which is about what a pointer takes
 UNREAD_CHARACTERS = 8 * 1024 * 1024
 PIECE_END = re.compile(r"\},|\\n")  # of an object or a line, since a history may also be one long prompt
 SHOWN = 40  # characters on each side of a difference
-QUICK_BYTES = 1024 * 1024  # past this it is media, which gains little from a harder try
 
 Part = str | tuple[str, int, int]
 
@@ -48,16 +49,19 @@ class Recorder:
 
     def dump(self, request: Request, reply: Reply, failed: bool) -> bytes:
         headers = {name: value for name, value in reply.headers.items() if name.startswith(KEPT_HEADERS)}
-        head = {
-            "status": reply.status,
-            "headers": headers,
-            "lost": reply.lost,
-            "request": self._parts(request),
-        }
+        parts = self._parts(request)
+        head = {"status": reply.status, "headers": headers, "lost": reply.lost, "request": parts}
         # A refusal may quote the key that it refused.
         body = request.masked(reply.body.decode("latin-1")).encode("latin-1") if failed else reply.body
-        whole = b"\n".join((encode(head), body))
-        return zlib.compress(whole, 1 if len(whole) > QUICK_BYTES else 6)
+        if len(body) + sum(len(part) for part in parts if isinstance(part, str)) <= blocks.LARGE:
+            return zlib.compress(encode(head) + b"\n" + body)
+        packer, packed = (
+            zlib.compressobj(1),
+            io.BytesIO(),
+        )  # it is media, which gains little from a harder try
+        packed.writelines(map(packer.compress, chain(map(str.encode, blocks.of_json(head)), [b"\n", body])))
+        packed.write(packer.flush())
+        return packed.getvalue()
 
     def _parts(self, request: Request) -> list[Part]:
         """Most requests are the last one with more in the middle, which is far quicker to see."""
@@ -107,7 +111,9 @@ def _shared(most: int, is_same: Callable[[int, int], bool]) -> int:
 
 def _cut(text: str) -> tuple["array[int]", "array[int]"]:
     """Each piece's hash, and where each starts and the last ends."""
-    starts = array("q", [0, *(each.end() for each in PIECE_END.finditer(text)), len(text)])
+    ends = [0, *(each.end() for each in PIECE_END.finditer(text)), len(text)]
+    starts = array("q", (at for start, end in pairwise(ends) for at in range(start, end, blocks.BLOCK)))
+    starts.append(len(text))
     return array("q", (hash(text[start:end]) for start, end in pairwise(starts))), starts
 
 
