@@ -132,6 +132,29 @@ def test_a_librarys_helper_costs_no_further_import(tmp_path, packages, source):
         assert [agent.call("work"), agent.call("work"), agent.imports] == [3, 3, 1]
 
 
+@pytest.mark.parametrize(
+    "call",
+    ["responses.create(input=SAID, model='m')", "chat.completions.create(messages=SAID, model='m')"],
+    ids=["responses", "chat"],
+)
+def test_openais_types_are_worked_out_for_later_orders_with_no_request(tmp_path, packages, call):
+    source = f"""
+        import openai
+        from openai._utils._transform import get_type_hints
+        SAID = [{{"role": "user", "content": "Hello"}}]
+
+        def work():
+            before = get_type_hints.cache_info().misses
+            openai.OpenAI().{call}
+            return get_type_hints.cache_info().misses - before
+    """
+    with serving() as server:
+        server.model = model = Model().answers(lambda request: "Hello.")
+        with function(tmp_path, source, PYTHONPATH=packages, **server.variables) as agent:
+            assert agent.call("work") > 0
+            assert (agent.call("work"), agent.imports, len(model.requests)) == (0, 1, 2)
+
+
 def test_tiktoken_downloads_a_vocabulary_once(tmp_path, packages, collector):
     source = "import tiktoken.load\nwork = lambda: len(tiktoken.load.read_file_cached(os.environ['URL']))"
     with function(tmp_path, source, PYTHONPATH=packages, URL=collector.url) as agent:

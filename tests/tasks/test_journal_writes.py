@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from finch_agent import Busy, saved
+from finch_agent.service.tasks import supervision
 from tests.world import Died, Fault
 
 
@@ -14,7 +15,8 @@ def saves(world):
     found = []
     for call in world.calls:
         writes = call.parameters.get("TransactItems", [{"Update": call.parameters}])
-        for value in writes[-1].get("Update", {}).get("ExpressionAttributeValues", {}).values():
+        last = writes[-1].get("Update", {})
+        for value in (last.get("Item") or last.get("ExpressionAttributeValues", {})).values():
             if call.function == "worker" and b'"kind"' in value.get("B", b""):
                 facts = json.loads(value["B"])
                 found.append((facts["name"], facts["state"], call.operation == "TransactWriteItems"))
@@ -154,3 +156,35 @@ def test_a_death_in_an_upload_does_not_start_the_handler_again(world, agent):
     assert reply(world, world.start()) == "take 1"
     assert list(world.finch.puts.values()) == [[b"take 1", b"take 1"]]
     assert list(takes) == ["2"]
+
+
+def test_a_new_row_is_a_put_and_only_one_that_is_there_is_updated(world, agent):
+    tries = iter([OSError(), None])
+
+    def flaky():
+        if error := next(tries):
+            raise error
+
+    agent.task(lambda task: [task.step(name, flaky if name == "c" else str, retries=1) for name in "abc"])
+    assert world.ending(world.start())["status"] == "completed"
+    plain = [call.operation for call in world.calls if call.mentions("journal#") and call.mentions("facts")]
+    assert plain[:3] == ["TransactWriteItems", "PutItem", "PutItem"]
+    assert "PutItem" not in plain[3:]
+
+
+@pytest.mark.parametrize(("room", "reads"), [(10**6, 3), (30_000, 4)])
+def test_a_warm_worker_reads_a_large_result_once_if_it_has_room(world, agent, monkeypatch, room, reads):
+    monkeypatch.setattr(supervision, "KEPT_BYTES", room)
+
+    @agent.task
+    def handle(task):
+        letters = []
+        for letter in "abc":
+            letters.append(task.step(letter, lambda each=letter: each * 20_000)[0])
+            task.sleep(f"after {letter}", 5)
+        return "".join(letters)
+
+    for _ in range(2):  # the second task has the same payloads, and none of the first one's copies
+        world.calls.clear()
+        assert reply(world, world.start()) == "abc"
+        assert sum(call.operation == "GetObject" for call in world.calls) == reads

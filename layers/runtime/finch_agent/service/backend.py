@@ -1,7 +1,8 @@
 """Everything that an operation works with. A process has one; each part is made on first use."""
 
 import os
-from functools import cache, cached_property, partial
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Protocol
 
 from finch_agent.clock import Clock
@@ -38,6 +39,8 @@ class Backend:
         self.keyring = Secret(clients, settings.keyring, clock, read_keyring)
         self.payloads = Payloads(clients, settings.bucket)
         self.executions = Executions(clients, settings.state_machine)
+        # By a task's key, the payloads that its replays have read. Another task's run drops them.
+        self.loaded: Callable[[str], dict[str, bytes]] = lru_cache(1)(lambda _: {})
 
     @cached_property
     def table(self) -> "Table":

@@ -8,6 +8,7 @@ takes the first one's result. But only the newest run may start an effect, so th
 import hashlib
 import json
 from collections.abc import Callable
+from contextlib import suppress
 
 from pynamodb.attributes import BinaryAttribute, BooleanAttribute, NumberAttribute
 
@@ -42,10 +43,13 @@ class Journal:
 
     def __init__(self, table: Table, owner: Record, prefix: str, fence: Callable[..., Write]) -> None:
         self._table, self._owner, self._prefix, self._fence = table, owner, prefix, fence
+        self._known: set[str] = set()  # the keys of the rows that may be there
 
     def read(self) -> list[Row]:
         """In no useful order."""
-        return [each.row() for each in self._table.query(RowRecord, self._owner.pk, self._prefix)]
+        rows = [each.row() for each in self._table.query(RowRecord, self._owner.pk, self._prefix)]
+        self._known.update(row.key for row in rows)
+        return rows
 
     def get(self, key: str) -> Row | None:
         record = self._table.get(RowRecord, self._key(key))
@@ -57,8 +61,14 @@ class Journal:
         A `fenced` save raises Conflict once another run has the call, or with `live` once the task has ended.
         With `progress` it shows that the task is getting on. If it is unfinished, it reopens a finished row.
         """
+        record, is_known = self.record(row), row.key in self._known
+        self._known.add(row.key)
+        if not (fenced or is_known):
+            with suppress(Conflict):  # a put is less work than an update, and most rows are written once
+                self._table.write(record.put(RowRecord.pk.does_not_exist()))
+                return None
         replaces = fenced and not row.finished
-        write = self.record(row).put(None if replaces else RowRecord.finished.does_not_exist())
+        write = record.rewrite(None if replaces else RowRecord.finished.does_not_exist())
         try:
             self._table.transact(self._fence(progress, live), write) if fenced else self._table.write(write)
         except Conflict:

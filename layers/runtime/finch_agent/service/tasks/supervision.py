@@ -8,13 +8,14 @@ from finch_agent.durable.outcomes import Asked, Pause
 from finch_agent.durable.ports import GRACE_SECONDS
 from finch_agent.durable.row import Row
 from finch_agent.errors import Fail
-from finch_agent.protocol.documents import Document, encode
+from finch_agent.protocol.documents import MIB, Document, encode
 from finch_agent.protocol.lifecycle import Status
 from finch_agent.sandbox.parent.ports import Ports
 from finch_agent.service.backend import Backend
 from finch_agent.service.tasks import schedule
 from finch_agent.service.tasks.transitions import Decision, advance, announce
 from finch_agent.storage.aws import Unavailable
+from finch_agent.storage.payloads import Stored
 from finch_agent.storage.table import Conflict
 from finch_agent.storage.task_record import TaskRecord
 from finch_agent.storage.tasks import Change
@@ -23,6 +24,7 @@ from finch_agent.telemetry import logger
 WATCH_SECONDS = 1.25  # with a tick and the grace, a cancel stops a step within 3 s
 GLANCE_SECONDS = 0.25  # a look that takes longer is acted on at a later tick
 REST_SECONDS = 5  # after a look has failed
+KEPT_BYTES = 16 * MIB  # of payloads, for the task's next replay
 
 
 class TaskPorts(Ports):
@@ -41,6 +43,8 @@ class TaskPorts(Ports):
         self._looking: threading.Thread | None = None
         self._got_on, self._lock = False, threading.Lock()
         self._limited, self._count_at = limited, dict[str, float]()
+        self._loaded = backend.loaded(task.pk)
+        self._room = KEPT_BYTES - sum(map(len, list(self._loaded.values())))
 
     @property
     def ended_at(self) -> float | None:
@@ -65,6 +69,16 @@ class TaskPorts(Ports):
             self._looking.join(GLANCE_SECONDS)
         if self._grace_from is None and (self._overtaken or (self.ended_at and not self._cleaning)):
             self._grace_from = self._clock.now()
+
+    def load(self, stored: Stored) -> bytes:
+        """A payload is named by its hash, so the copy that this task's last replay read is still good."""
+        if isinstance(stored, bytes):
+            return stored
+        if (value := self._loaded.get(stored)) is None:
+            value = super().load(stored)
+            if len(value) <= self._room:
+                self._loaded[stored], self._room = value, self._room - len(value)
+        return value
 
     def allow(self, seconds: float) -> None:
         self._grace_from, self._grace = self._grace_from and self._clock.now(), seconds
