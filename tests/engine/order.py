@@ -64,6 +64,7 @@ class Order:
         self.may_diverge = not self.is_deterministic
         self.effects, self.saved, self.happened = Counter(), Counter(), Counter()
         self.results, self.uploads, self.asked, self.open = {}, {}, [], None
+        self.fence = 0  # the number of the latest run, which the service puts on each row
         self.receipts = {}  # the shop's, by idempotency key
         self.readings, self.sent = defaultdict(set), set()  # each place's in all runs, and those that got out
         self.faults, self.story = [], [f"Order({case}, {self.crashes}).play()"]
@@ -93,7 +94,7 @@ class Order:
             asked, self.open = self.open.asked, None
             (words,) = asked.questions.values()
             content = [{"type": "text", "text": f"yes({words[1:-1]})"}]
-            row = Row.read(asked.name, {"state": "done", "timed_out": False})
+            row = Row.read(asked.name, {"state": "done", "timed_out": False, "run": self.fence})
             self.memory.time = now
             self.memory.save(
                 row._replace(value=encode(content), question=encode(replies.asking(asked.questions)))
@@ -102,6 +103,7 @@ class Order:
     def _see_through(self):
         """As service/tasks/schedule.py does."""
         for _ in range(MAX_RUNS):
+            self.fence += 1
             outcome = Process(self).run()
             self.story.append(f"{self.now - START:8.3f} the run ends: {outcome!r:.200}")
             if self.faults or isinstance(outcome, Completed | Failed):
@@ -281,7 +283,7 @@ class Process:
         if earlier and earlier.finished and (row.finished or not fenced):
             return earlier
         order.memory.time = self.now()
-        order.memory.save(row)
+        order.memory.save(row._replace(run=order.fence))
         self.tell(f"saves {row.key} as {row.state} {row.error}")
         # An error that passes is no piece of work's result.
         if row.key in self._labels and row.finished and "Tripped" not in row.error:

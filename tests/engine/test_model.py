@@ -5,7 +5,7 @@ import logging
 import random
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.engine.order import Case, Order
@@ -27,6 +27,7 @@ from tests.engine.programs import (
 )
 
 CRASHED_ORDERS = 3  # for each handler
+SHRINK_SECONDS = 20  # Hypothesis would take five minutes
 
 
 @pytest.fixture(autouse=True)
@@ -70,8 +71,11 @@ def crash_about(case):
         pytest.param(True, True, 150, marks=pytest.mark.long),
     ],
 )
-def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, outside, examples):
-    @settings(max_examples=examples, deadline=None, suppress_health_check=list(HealthCheck))
+def test_a_crash_repeats_no_effect_and_changes_no_reply(whims, outside, examples, monkeypatch):
+    monkeypatch.setattr("hypothesis.internal.conjecture.engine.MAX_SHRINKING_SECONDS", SHRINK_SECONDS)
+    phases = Phase.generate, Phase.shrink
+
+    @settings(max_examples=examples, deadline=None, suppress_health_check=list(HealthCheck), phases=phases)
     @given(cases(whims, outside))
     def check(case):
         for crashes in crash_about(case):
@@ -117,6 +121,14 @@ SHAPES = {
     "an effect that asyncio.run would cancel": Case(
         (Step((Parallel("gather", ((Trip(),), (BOOK,))),), "retries"),), wait_seconds=600
     ),
+    "a second effect that would begin as asyncio.run ends": Case(
+        (
+            Step(
+                (Parallel("gather", ((BOOK, BOOK, BOOK), (Trip(),), (Model(), Tool("book", "b")))),),
+                "retries",
+            ),
+        )
+    ),
     "equal calls after unsaved work": Case(
         (
             Step(
@@ -132,6 +144,9 @@ SHAPES = {
     "equal calls in two threads": Case((Parallel("threads", ((SEARCH, Tool("book", LAST)),) * 2), ASK)),
     "a file that a step replaces": Case((Attach(), Step((Attach(),)), ASK)),
     "a read whose argument changes": Case((Whim(), Tool("search", LAST), Model()), worker_seconds=200),
+    "the same after a call that every replay reaches": Case(
+        (BOOK, Whim(), Tool("search", LAST), SEARCH), worker_seconds=200
+    ),
     "an effect whose argument changes": Case((Whim(), Tool("book", LAST), ASK)),
     "an ID that a step is given": Case(
         (ID, Step((Request("keyed", LAST),)), Reading("now"), Request("pay", LAST), ASK)

@@ -62,6 +62,19 @@ def test_work_that_no_replay_comes_back_to_is_handed_over_only_once(world):
     assert hand_overs(world, lambda _: [read(world.clock.now()) for _ in range(8)], 3600) == [0, 700]
 
 
+def test_coming_back_to_older_work_earns_no_further_hand_over(world):
+    @saved
+    def read(as_of):
+        world.clock.sleep(100)
+
+    def handle(task):
+        steps(world, task, 1, 0)
+        for _ in range(8):
+            read(world.clock.now())
+
+    assert hand_overs(world, handle, 3600) == [0, 700, 1400]
+
+
 def test_an_order_of_thirty_minutes_does_its_ten_unsaved_minutes_once(world):
     def handle(task):
         world.clock.sleep(600)

@@ -6,8 +6,9 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from finch_agent.durable.branches import here, hook, standing
+from finch_agent.durable.branches import Try, here, hook, standing
 from finch_agent.durable.call import Result
+from finch_agent.durable.divergence import STILL_SECONDS
 from finch_agent.durable.driver import Driver
 from finch_agent.durable.finishes import Finishes
 from finch_agent.durable.loop import catch_up, landing
@@ -15,15 +16,19 @@ from finch_agent.durable.outcomes import Ended
 from finch_agent.durable.run import Run
 from finch_agent.errors import Canceled
 
+_closing: set[object] = set()  # the loops that run on only so that some calls can finish
+
 
 async def perform_async(run: Run, driver: Driver, begun: Awaitable[Any] | None = None) -> Any:
     """`begun` is a try that the sync face could not finish."""
     try:
         while True:
             if begun is None:
+                await _stand_back(run)
                 with closing(driver.prepare(blocking=False)) as sleeps:
                     for each in sleeps:
                         await (asyncio.sleep(each) if isinstance(each, int | float) else each)
+                        await _stand_back(run)
             if driver.is_over:
                 await _in_turn(run, driver)
                 return driver.outcome()
@@ -84,10 +89,30 @@ async def _try(run: Run, driver: Driver, begun: Awaitable[Any] | None) -> None:
 
 def _close(run: Run, close: Callable[[Any], None], runner: Any) -> None:
     """As asyncio.run ends, it cancels whatever is left on its loop."""
-    for each in {*run.awaited, *(each for each in list(run.tries) if each.sheltered)}:
-        if each.loop and each.loop is runner._loop:
-            run.let_finish(each)
+    _closing.add(loop := runner._loop)
+    try:
+        for _ in range(2):  # again for what began meanwhile, but a branch may make calls for ever
+            for each in _must_finish(run, loop):
+                run.let_finish(each)
+    finally:
+        _closing.discard(loop)
     close(runner)
+
+
+def _must_finish(run: Run, loop: object) -> set[Try]:
+    tries = {*run.awaited, *(each for each in list(run.tries) if each.sheltered)}
+    return {each for each in tries if each.loop and each.loop is loop}
+
+
+async def _stand_back(run: Run) -> None:
+    """A branch that asyncio.run is about to cancel begins no call, which that would cut off.
+
+    It goes on in the end, since it may be a worker that one of the finishing calls is waiting for.
+    """
+    if (loop := asyncio.get_running_loop()) in _closing and _must_finish(run, loop).isdisjoint(
+        here().tries()
+    ):
+        await asyncio.sleep(STILL_SECONDS)
 
 
 async def _in_turn(run: Run, driver: Driver) -> None:
