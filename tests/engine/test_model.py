@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from finch_agent.durable.folder import PLACE
 from tests.engine.order import Case, Order
 from tests.engine.programs import (
     LAST,
@@ -37,6 +38,12 @@ def quiet():
     yield
     gc.collect()
     logging.disable(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def own_place(tmp_path, monkeypatch):
+    """Every order here has one ID, so two test processes would want the same working folder."""
+    monkeypatch.setenv(PLACE, str(tmp_path))
 
 
 def cases(whims, outside):
