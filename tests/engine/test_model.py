@@ -180,6 +180,10 @@ SHAPES = {
     "a program that is cut off beside a step": Case(
         (Parallel("threads", ((Step((Model(),)),), (Step((Write("append", unseen=True), *[Model()] * 8)),))),)
     ),
+    "a step's program beside a tool inside that step": Case(
+        (Step((Parallel("pool", ((BOOK, Model(LAST)), (Write("append", unseen=True),))),)),),
+        spares_effects=True,
+    ),
     "an MCP payment that is cut off": Case((Request("pay", route="own session"),)),
     "a basket that is filled in steps and between them": Case(
         (ADD, Step((ADD,)), ASK, ADD), awaits=True, spares_effects=True

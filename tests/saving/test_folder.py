@@ -9,12 +9,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from finch_agent import saved
 from finch_agent.durable import archives, folder
+from finch_agent.durable.branches import out_of_sight
 from finch_agent.durable.stopping import Stopping
 from tests.world.calls import Died
 
@@ -259,17 +261,74 @@ def test_overlapping_calls_that_finished_leave_the_file_as_the_last_did(finch, a
 def test_if_one_never_finished_the_replay_fails_unless_it_is_known_who_wrote_what(
     world, agent, write, names, ending
 ):
-    def die(*_):
-        raise Died
-
-    def crash():
-        if not world.crashes:
-            world.on(lambda call: call.function == "worker", die)
-
+    crash = partial(crash_once, world)
     agent.task(lambda task: side_by_side(task, write, names, crash) and Path("f").read_text())
     snapshot = world.ending(world.start())
     assert snapshot.get("error", {}).get("code", snapshot["status"]) == ending
     assert len(world.crashes) == 1
+
+
+def crash_once(world):
+    def die(*_):
+        raise Died
+
+    if not world.crashes:
+        world.on(lambda call: call.function == "worker", die)
+
+
+@pytest.mark.parametrize("early", ["program", "tool"])
+def test_a_step_that_runs_again_does_not_double_what_its_program_wrote_beside_a_tool(world, agent, early):
+    def work():
+        program = subprocess.Popen(["sh", "-c", "read _; printf a >>f"], stdin=subprocess.PIPE)
+        if world.crashes and early == "program":
+            program.communicate(b"\n")
+
+        @saved
+        def tool():
+            append_by_program("own", "x")
+            program.communicate(b"\n")
+
+        try:
+            tool()
+        finally:
+            if program.returncode is None:
+                program.communicate(b"\n")
+        crash_once(world)
+
+    agent.task(lambda task: task.step("work", work) or Path("f").read_text())
+    assert world.ending(world.start())["error"]["code"] == "step_in_doubt"
+
+
+def append_in_c(name, text):
+    with out_of_sight():
+        append(name, text)
+
+
+@pytest.mark.parametrize(("write", "last"), [(append_by_program, "a"), (append, "a"), (append_in_c, "c")])
+def test_a_step_with_parallel_tools_and_a_background_thread_survives_a_crash(world, agent, write, last):
+    @saved
+    def tool(name, text):
+        write(name, text)
+
+    def work():
+        over = threading.Event()
+        with ThreadPoolExecutor(3) as pool:
+            pool.submit(over.wait)
+            try:
+                list(pool.map(tool, "ab", "12"))
+                crash_once(world)
+                tool(last, "3")
+            finally:
+                over.set()
+
+    def job(task):
+        task.step("work", work)
+        texts.append("".join(sorted("".join(path.read_text() for path in Path().iterdir()))))
+        return "Done"
+
+    texts = []
+    agent.task(job)
+    assert (world.ending(world.start())["status"], texts, len(world.crashes)) == ("completed", ["123"], 1)
 
 
 @pytest.mark.parametrize(

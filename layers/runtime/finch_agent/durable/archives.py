@@ -2,7 +2,8 @@
 
 Format 1 is a zip. Its member `index.json` has `number`, which orders a task's archives, `shared_with`, and
 `paths`. That gives each path one of ["file", mode, mtime in ns, member], ["folder", mode], ["link", target],
-["gone"] or ["missing"], which is a file that was past the limits.
+["gone"] or ["missing"], which is a file that was past the limits. It may have `doubted`: the paths
+that a step around the call may have changed, each with that step's place in the row's `within`.
 """
 
 import json
@@ -51,6 +52,7 @@ class Archive:
         index = json.loads(self._zipped.read(INDEX))
         self.number: int = index["number"]
         self.shared_with: list[str] = index["shared_with"]
+        self.doubted: dict[str, int] = index.get("doubted", {})
         self.paths: dict[str, list[Any]] = index["paths"]
 
     def version(self, path: str) -> list[Any]:

@@ -39,6 +39,8 @@ class Try:
     files: dict[str, Attached] = field(default_factory=dict)
     effects: dict[str, "Branch"] = field(default_factory=dict)  # by key: who made each effect inside it
     thread: threading.Thread = field(default_factory=threading.current_thread)
+    spawned: int = 0  # how many branches it has made
+    ended: int = 0  # and how many of those are over
 
 
 @dataclass(eq=False, slots=True)
@@ -59,6 +61,8 @@ class Branch:
         kind = str(getattr(job, "__qualname__", type(job).__name__))
         self.made[kind] = number = self.made.get(kind, 0) + 1
         name = f"{self.name}{zlib.crc32(kind.encode()) % 4096:x}.{number}/"
+        if self.inside:
+            self.inside.spawned += 1
         return Branch(name, self, self.inside, self.run, self.is_cleaning(), is_foreign(), self.saved_at)
 
     def lineage(self) -> Iterator["Branch"]:
@@ -100,6 +104,8 @@ class Branch:
 
     def end(self) -> None:
         self.alive = False
+        if self.inside:
+            self.inside.ended += 1
         if self.calls:  # they run on in a thread
             self.give_up()
 

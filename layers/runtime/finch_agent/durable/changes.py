@@ -4,6 +4,10 @@ The changes are the difference between two looks at the folder. While other bran
 work too. Python says who opens a file for writing, so such a file goes to the call that opened it, or to
 none if the handler did, since the handler runs again. What a program wrote, or two calls opened, goes to each
 call that saw it change. That is right only if they all finished, so otherwise the replay fails.
+
+A step around the call may have been at work too, in another branch or through a program. If that step runs
+again it makes its own changes again, so a file that may be its work is put back only while nothing else
+changes it.
 """
 
 import hashlib
@@ -20,11 +24,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from finch_agent.durable.branches import here, is_alone, out_of_sight, unseen
+from finch_agent.durable.branches import Try, here, is_alone, out_of_sight, unseen
 from finch_agent.durable.divergence import RIVAL_SECONDS, catching_up
 from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import failed
-from finch_agent.durable.row import Row, State
+from finch_agent.durable.row import Kind, Row, State
 from finch_agent.durable.run import Run
 from finch_agent.errors import Fail
 
@@ -49,6 +53,11 @@ class Edits:
     others: set[str] = field(default_factory=set)  # the keys of the calls that ran beside it
     own: set[str] = field(default_factory=set)  # the paths that it opened for writing
     foreign: set[str] = field(default_factory=set)  # and those that other code did
+    around: dict[Try, int] = field(default_factory=dict)  # for each step: its branches that are no rivals
+    programs: list[Any] = field(default_factory=list)  # those that its own code started, and may still run
+    has_program: bool = False  # one ran in its time, or an MCP call did, which explains unseen changes
+    rivals: set[str] = field(default_factory=set)  # the keys of the calls whose programs ran beside it
+    doubted: Look = field(default_factory=dict)  # files that may be its own work, as they were put back
 
 
 class Changes:
@@ -59,12 +68,15 @@ class Changes:
         self._missing: dict[str, str] = {}  # by path: the call that wrote it, though it was not stored
         self._applied: dict[str, int] = {}  # the numbers of the archives that this run has made or put back
         self._shared: dict[str, list[Any]] = {}  # by path: its version, if it was put back for one of several
+        self._saved: Look = {}  # how each path was when it was last stored or put back
 
     def begin(self, row: Row) -> Edits:
         if not is_alone():
             _listen()
         with self._lock:
             edits = Edits((*row.within, row.key), look := self._look(), look)
+            self._refuse_if_redone()
+            self._enter(edits, is_mcp=row.kind is Kind.MCP)
             for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
                 edits.others.add(next(key for key in other.keys if key not in edits.keys))
                 other.others.add(next(key for key in edits.keys if key not in other.keys))
@@ -83,7 +95,10 @@ class Changes:
                 self._leave_out(other, edits.own - other.own, edits.stored)
 
     def store(self, edits: Edits, row: Row) -> Row:
-        if (look := self._look()) == edits.stored:
+        with self._lock:
+            look = self._look()
+            self._refuse_if_redone()
+        if look == edits.stored:
             return row
         changed = {path for path in edits.before | look if edits.before.get(path) != look.get(path)}
         edits.stored, paths = look, changed - (edits.foreign - edits.own)
@@ -92,11 +107,16 @@ class Changes:
         from finch_agent.durable import archives
 
         unsure = paths - (edits.own - edits.foreign)
-        is_shared = any(len(look.get(path) or edits.before[path]) > 1 for path in unsure)
-        head = {
+        files = {path for path in unsure if len(look.get(path) or edits.before[path]) > 1}
+        head: dict[str, Any] = {
             "number": (number := time.time_ns()),
-            "shared_with": sorted(edits.others) if is_shared else [],
+            "shared_with": sorted(edits.others) if files else [],
         }
+        busy = {each.row.key for each, idle in edits.around.items() if each.spawned > idle}
+        rivals = edits.rivals if edits.has_program else edits.rivals | busy
+        if files - edits.own and (places := [n for n, key in enumerate(row.within) if key in rivals]):
+            head["doubted"] = dict.fromkeys(sorted(files - edits.own), places[0])
+        self._saved |= {path: look.get(path, ()) for path in paths}
         self._numbers |= dict.fromkeys(paths, number)
         with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
             if left_out := archives.pack(self._root, paths, head, copy):
@@ -156,6 +176,40 @@ class Changes:
                 for edits in list(self._open):
                     (edits.own if edits.keys[-1] in within else edits.foreign).add(path)
 
+    def hear_of(self, program: Any) -> None:
+        """A Popen that is about to start."""
+        within = here().within
+        for edits in list(self._open):
+            edits.has_program = True
+            if edits.keys[-1:] == within[-1:]:
+                edits.programs = [*filter(_may_run, edits.programs), program]
+            edits.rivals.update(within[-1:])
+
+    def _enter(self, edits: Edits, is_mcp: bool) -> None:
+        """Notes what the steps around it have under way. An MCP call's server is the call's own program."""
+        branch, edits.has_program = here(), is_mcp
+        for each in branch.tries():
+            edits.around[each] = each.ended + sum(one.alive for one in branch.lineage() if one.maker)
+            branch = each.caller
+        for other in self._open:
+            other.has_program |= is_mcp
+            edits.has_program |= other.has_program and other.keys[-1] not in edits.keys
+            if not is_mcp and any(map(_may_run, other.programs)):
+                edits.rivals.add(other.keys[-1])
+
+    def _refuse_if_redone(self) -> None:
+        for step in [each for each in self._open if each.doubted]:
+            look = self._look()
+            for path in [path for path, signs in step.doubted.items() if look.get(path, signs) != signs]:
+                self._doubt(step, path)
+
+    def _doubt(self, step: Edits, path: str) -> NoReturn:
+        self._fail(
+            f"{step.keys[-1]!r} ran again and changed {path!r}, which was stored with a call inside it while "
+            "the step did other work. Nobody can tell whose changes they are. Do one thing at a time there, "
+            "or write in a temporary folder."
+        )
+
     @contextmanager
     def _fetched(self, row: Row) -> Iterator["Archive"]:
         from finch_agent.durable.archives import Archive
@@ -181,7 +235,8 @@ class Changes:
             shared = {path: archive.version(path) for path in paths if archive.shared_with}
             paths -= {path for path, version in shared.items() if self._shared.get(path) == version}
             paths = set(archive.paths) if replacing else paths
-            archive.unpack(self._root, paths)
+            with self._watching(row, paths, {} if replacing else archive.doubted):
+                archive.unpack(self._root, paths)
             self._shared = {path: each for path, each in self._shared.items() if path not in paths} | shared
             self._numbers |= dict.fromkeys(paths, archive.number)
             self._missing = {path: by for path, by in self._missing.items() if path not in paths}
@@ -192,6 +247,22 @@ class Changes:
         if self._missing:
             warn("a replay lacks files that were past the limit", files=sorted(self._missing)[:9])
             _listen()
+
+    @contextmanager
+    def _watching(self, row: Row, paths: set[str], doubted: dict[str, int]) -> Iterator[None]:
+        """Round a putting back. A step that runs again must not change a doubted file, before it or after."""
+        self._refuse_if_redone()
+        steps, look = {each.keys[-1]: each for each in self._open}, self._look() if doubted else {}
+        for path in paths & doubted.keys():
+            if step := steps.get("".join(row.within[doubted[path] :][:1])):
+                if look.get(path, ()) not in (step.before.get(path, ()), self._saved.get(path)):
+                    self._doubt(step, path)
+                step.doubted[path] = ()
+        yield
+        look = self._look() if steps else {}
+        self._saved |= (now := {path: look.get(path, ()) for path in paths})
+        for step in steps.values():
+            step.doubted |= {path: now[path] for path in paths & step.doubted.keys()}
 
     def _was_cut_off(self, key: str, beside: Row) -> bool:
         """Its row may be from a later go, which began after the other had ended."""
@@ -226,6 +297,10 @@ class Changes:
                                 look[path] = (now.st_mode,)
                                 folders.append(f"{path}/")
         return look
+
+
+def _may_run(program: Any) -> bool:
+    return getattr(program, "returncode", None) is None
 
 
 @cache

@@ -28,5 +28,7 @@ def starting(run: Run, process: Any, given: Mapping[str, Any]) -> Iterator[dict[
         from finch_agent.adapters.programs.relay import Relay
 
         env = watch.part(Relay).admit(program, command)
+    if run.changes:
+        run.changes.hear_of(process)
     yield env
     programs.add(program)
