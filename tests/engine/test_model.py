@@ -184,6 +184,9 @@ SHAPES = {
         (Step((Parallel("pool", ((BOOK, Model(LAST)), (Write("append", unseen=True),))),)),),
         spares_effects=True,
     ),
+    "a step that writes and is then busy, beside one that finishes": Case(
+        (Parallel("threads", ((Step((Model(), Model())),), (Step((APPEND, Tool("book_when_free"))),))),)
+    ),
     "an MCP payment that is cut off": Case((Request("pay", route="own session"),)),
     "a basket that is filled in steps and between them": Case(
         (ADD, Step((ADD,)), ASK, ADD), awaits=True, spares_effects=True

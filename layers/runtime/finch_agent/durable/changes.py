@@ -50,6 +50,7 @@ class Edits:
     keys: tuple[str, ...]  # of the steps that it is inside, and its own
     before: Look
     stored: Look  # how the folder was when they were last stored
+    is_stored: bool = False  # otherwise it runs again, and its files are no other call's to store
     others: set[str] = field(default_factory=set)  # the keys of the calls that ran beside it
     own: set[str] = field(default_factory=set)  # the paths that it opened for writing
     foreign: set[str] = field(default_factory=set)  # and those that other code did
@@ -91,12 +92,12 @@ class Changes:
             if edits not in self._open:
                 return
             self._open.remove(edits)
-            for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
+            for other in [each for each in self._open if each.keys[-1] not in edits.keys and edits.is_stored]:
                 self._leave_out(other, edits.own - other.own, edits.stored)
 
     def store(self, edits: Edits, row: Row) -> Row:
         with self._lock:
-            look = self._look()
+            look, edits.is_stored = self._look(), True
             self._refuse_if_redone()
         if look == edits.stored:
             return row
