@@ -18,6 +18,8 @@ NEED_A_FRAMEWORK = {
     "warm_agent_vs_cold",
     "saved_call_cpu_vs_dbos",
     "aws_calls_saved_call",
+    "answer_to_model_call_seconds",
+    "saved_peak_vs_unsaved",
 }
 # From a thread, it starts a process that holds 50 MB for a moment and uses 0.3 s of CPU.
 FAMILY = """
@@ -44,6 +46,7 @@ def test_benchmark_measures_on_a_real_build(tmp_path):
     assert TARGETS.keys() - figures.keys() == NEED_A_FRAMEWORK
     calls = [figures.pop(f"aws_calls_{name}") for name in ("refused", "poll", "turn", "accept")]
     assert calls == [0, 2, 3, 3]
+    assert figures.pop("replays_typical_order") == 0
     assert figures["usd_typical_order"] > figures["usd_per_task"]
     assert min(figures.values()) > 0
 
