@@ -6,6 +6,7 @@ import io
 import json
 import re
 import shutil
+import sys
 import time
 import zipfile
 import zlib
@@ -16,6 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 import requests
+from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from finch_agent import Agent
 from finch_devkit.operate.local import read_dev_stack
@@ -242,6 +244,29 @@ def test_a_step_that_runs_again_reads_but_changes_nothing_unless_live(orders, fi
     assert orders.shop.calls.count("POST /pay") == 1
 
 
+SIGNED = {"authorization": "AWS4-HMAC-SHA256 Credential=A/20270101/us-east-1/secretsmanager/aws4_request"}
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "headers"),
+    [
+        ("DELETE", "/users/7/access_token", {}),
+        ("DELETE", "/oauth/token", {}),
+        ("POST", "/", SIGNED | {"x-amz-target": "secretsmanager.DeleteSecret"}),
+    ],
+)
+def test_a_step_that_runs_again_changes_no_credential(orders, finch, method, path, headers):
+    def revoke():
+        httpx.request(method, orders.shop.url + path, headers=headers)
+
+    finch.agent = Agent()
+    finch.agent.task(lambda task: task.step("count", revoke) or "Done")
+    orders.shop.heard.clear()
+    with pytest.raises(Problem, match=f"would send the request '{method}"):
+        finch.replay(orders.folder / "buy")
+    assert orders.shop.calls == []
+
+
 def test_an_async_step_changes_nothing_either(orders, finch):
     finch.agent = Agent()
 
@@ -359,6 +384,24 @@ def test_a_replay_sends_an_mcp_server_only_reads_and_what_rebuilds_it(orders, re
         "await task.step('a', basket, 'add', item='fig'), await task.step('b', basket, 'pay')"
     )
     assert "would make the MCP call 'basket.pay'" in result.stdout and tools == ["add", "add", "add"]
+
+
+def test_with_autosave_off_a_replay_makes_no_mcp_call_that_may_change_something(orders, finch, tmp_path):
+    (log := tmp_path / "log").write_text("")
+    finch.agent = Agent()
+
+    @finch.agent.task(autosave=False)
+    async def work(task):
+        server = StdioServerParameters(command=sys.executable, args=[basket.__file__, str(log)])
+        async with stdio_client(server) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            for tool in ("view", "pay"):
+                await session.call_tool(tool, {})
+        return "Done"
+
+    with pytest.raises(Problem, match=r"would make the MCP call 'basket\.pay'"):
+        finch.replay(orders.folder / "buy")
+    assert log.read_text().split() == ["view"]
 
 
 def test_a_replay_cannot_join_or_end_the_buyers_session_with_an_mcp_server(orders):

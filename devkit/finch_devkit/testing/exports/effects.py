@@ -7,16 +7,23 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NoReturn
 from unittest.mock import patch
 
 from finch_agent.adapters.http import aiohttp, calls, policy, transports
 from finch_agent.adapters.http.identity import Request
 from finch_agent.adapters.mcp import calls as mcp
+from finch_agent.adapters.mcp import hook as mcp_hook
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable.row import Kind
 from finch_agent.sdk.agent import Agent
 
+# The engine saves no call to a vault, though these change what it holds.
+VAULT_WRITE = re.compile(
+    r"(?:Put|Create|Update|Delete|Restore|Rotate|Schedule|Cancel|Enable|Disable|Revoke|Retire|Remove|Import"
+    r"|Replicate|Tag|Untag)"
+)
 Stop = Callable[[Kind, str], NoReturn]
 
 
@@ -34,6 +41,7 @@ def stopping_effects(agent: Agent, stop: Stop) -> Iterator[None]:
     with (
         patch.object(agent, "_has_prices", True),  # or one that saves nothing would not be watched
         patch.object(mcp.Exchange, "perform_in_a_step", checked),
+        patch.object(mcp_hook, "current", _as_if_saving),
         patch.object(calls, "begin", partial(_begin, calls.begin, stop)),
         patch.object(transports, "looking", current),
         patch.object(aiohttp, "looking", current),
@@ -41,6 +49,11 @@ def stopping_effects(agent: Agent, stop: Stop) -> Iterator[None]:
         patch.object(policy, "CARRIER", re.compile(f"{re.escape(__name__)}|{policy.CARRIER.pattern}")),
     ):
         yield
+
+
+def _as_if_saving() -> Any:
+    """Only a run that saves follows its MCP sessions. With autosave=False, each call is then as in a step."""
+    return (watch := current()) and SimpleNamespace(saves=True, run=watch.run, part=watch.part)
 
 
 def _begin(
@@ -66,4 +79,8 @@ def _begin(
 
 
 def _changes_nothing(watch: Watch, request: Request) -> bool:
-    return policy.is_read(watch, request) or policy.fetches_credentials(request) or policy.signs_in(request)
+    if policy.is_read(watch, request):
+        return True
+    if request.method != "POST" or VAULT_WRITE.match(policy.aws_call(request)[1]):
+        return False
+    return policy.fetches_credentials(request) or policy.signs_in(request)

@@ -15,6 +15,7 @@ from finch_agent.adapters.models.apis import recognise
 from finch_agent.adapters.servers import is_the_orders
 from finch_agent.adapters.watching import Watch, current
 from finch_agent.durable.run import Run
+from finch_devkit.testing.exports.effects import VAULT_WRITE
 from finch_devkit.testing.exports.folder import PACKING, Saved
 from finch_devkit.trial.child.guard import Guard
 from finch_devkit.trial.child.recorded import Place, Recorded
@@ -22,11 +23,6 @@ from finch_devkit.trial.news import How, News
 
 SHOWN_BYTES = 2000
 HIDDEN = re.compile(r"\[secret\]|\[hidden\]")
-# The engine saves no call to a vault, though these change what it holds.
-VAULT_WRITE = re.compile(
-    r"(?:Put|Create|Update|Delete|Restore|Rotate|Schedule|Cancel|Enable|Disable|Revoke|Retire|Remove|Import"
-    r"|Replicate|Tag|Untag)"
-)
 ANALYTICS = re.compile(r"\w+\.i\.posthog\.com|api\.segment\.io")  # an event there may set off an email
 Send = Callable[[dict[str, str]], Any]
 
