@@ -299,6 +299,23 @@ def test_a_step_that_runs_again_does_not_double_what_its_program_wrote_beside_a_
     assert world.ending(world.start())["error"]["code"] == "step_in_doubt"
 
 
+def test_tools_that_write_beside_a_steps_idle_program_survive_a_crash(world, agent):
+    @saved
+    def tool(text):
+        append("f", text)
+
+    def work():
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+            tool("1")
+            crash_once(world)
+            tool("2")
+        texts.append(Path("f").read_text())
+
+    texts = []
+    agent.task(lambda task: task.step("work", work) or "Done")
+    assert (world.ending(world.start())["status"], texts, len(world.crashes)) == ("completed", ["12"], 1)
+
+
 def append_in_c(name, text):
     with out_of_sight():
         append(name, text)

@@ -78,6 +78,8 @@ class Changes:
             edits = Edits((*row.within, row.key), look := self._look(), look)
             self._refuse_if_redone()
             self._enter(edits, is_mcp=row.kind is Kind.MCP)
+            if edits.rivals:  # or what it opens itself would be taken for their programs' work
+                _listen()
             for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
                 edits.others.add(next(key for key in other.keys if key not in edits.keys))
                 other.others.add(next(key for key in edits.keys if key not in other.keys))
