@@ -72,7 +72,7 @@ def test_above_is_in_the_order_that_the_reader_has():
     step = Row("step:slow", Kind.STEP, "slow", State.FAILED, started_at=0.5, saved_at=3)
     order = order_of([step, early, late := late._replace(within=(step.key,))])
     assert [order.contents.of(row)["earlier_messages"] for row in (late, early)] == [0, 2]
-    assert [each["earlier_messages"] for each in _state(order)["steps"][1:]] == [0, 2]
+    assert [each["earlier_messages"] for each in _state(order, withheld="")["steps"][1:]] == [0, 2]
 
 
 def test_a_reply_to_another_conversation_is_shown():

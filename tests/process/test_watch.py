@@ -24,8 +24,8 @@ def test_a_handler_is_stopped_while_a_look_at_its_task_still_hangs(monkeypatch):
         raise supervision.Unavailable("DynamoDB did not answer")
 
     tasks = SimpleNamespace(journal=lambda task: None, reread=reread)
-    task = SimpleNamespace(run_id="run", ended_at=None, deadline=time.time() + 600)
-    backend = SimpleNamespace(tasks=tasks, clock=Clock(), payloads=None)
+    task = SimpleNamespace(pk="task", run_id="run", ended_at=None, deadline=time.time() + 600)
+    backend = SimpleNamespace(tasks=tasks, clock=Clock(), payloads=None, loaded=lambda key: {})
     ports = supervision.TaskPorts(backend, task, task.deadline, cut_short=False, limited=False)
     line, bell = socket.socketpair()
     with line, bell:

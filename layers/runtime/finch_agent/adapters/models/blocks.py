@@ -23,10 +23,10 @@ def of_json(value: Any) -> Iterator[str]:
             yield f"{',' if number else '{'}{json.dumps(name)}:"
             yield from of_json(value[name])
         yield "}"
-    elif isinstance(value, list | tuple) and value:
+    elif isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:  # as token IDs are
         for number, item in enumerate(value):
             yield "," if number else "["
             yield from of_json(item)
         yield "]"
     else:
-        yield json.dumps(value)
+        yield json.dumps(value, separators=(",", ":"))
