@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.long import long_except
 from tests.world import Fault, World, sweep
 from tests.world.machine import StateError, aws_error
 from tests.world.process import Process
@@ -296,7 +297,7 @@ def test_the_rest_after_a_crash_grows_and_starts_over_after_a_success(world, age
         world.run(15)
 
 
-@pytest.mark.parametrize("fault", Fault)
+@pytest.mark.parametrize("fault", long_except(Fault, Fault.LOST))
 def test_a_fault_at_any_call_for_permits_changes_no_ending(fault):
     play = sweep.Play(sweep.task, quota=10)
     calls = sweep.clean_calls(play)

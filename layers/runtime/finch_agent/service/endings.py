@@ -11,9 +11,9 @@ from finch_agent.telemetry import describe, logger, mask
 
 MAX_MESSAGE_LENGTH = 2000
 # The runtime raises these as a Fail, but no agent means them and no buyer can mend them. So they are logged
-# as a crash is, for the alarm and for `finch-agent failures`.
+# as a crash is, for the alarm and for `finch-agent failures`. `check` brings about not_offered on purpose.
 FOR_THE_SELLER = {
-    *("step_in_doubt", "replay_diverged", "not_offered", "output_rejected", "input_needed"),
+    *("step_in_doubt", "replay_diverged", "output_rejected", "input_needed"),
     *("input_unavailable", "upload_failed"),
 }
 
