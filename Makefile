@@ -6,8 +6,9 @@ BUILD := PYTHONPATH=devkit $(BUILD)
 
 # Most of these tests start a local stack or a process of their own, so `make test` leaves them out.
 COMMAND_TESTS := tests/check tests/demo tests/orders tests/trial tests/try
+# Three workers for two cores, since many tests wait out a real time limit.
 # Each worker takes a whole file, so that a module's fixtures start once.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 # Leaves out the repeats, which `make test-long` runs.
 SHORT := -m "not long"
 TEST := $(PYTEST) $(SHORT) $(addprefix --ignore ,$(COMMAND_TESTS) tests/slow tests/deploy)
@@ -32,7 +33,6 @@ lint: setup ## Run ruff, mypy and import-linter
 test-commands: setup ## Test the commands that check, demo, try, show, replay and compare orders
 	$(PYTEST) $(SHORT) $(COMMAND_TESTS)
 
-# Three workers for two cores, since many of these tests wait out a real time limit.
 test-slow: .venv/installed-slow ## Run the fault sweep, races, browser tests and examples
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(SHORT) tests/slow
 

@@ -1,11 +1,13 @@
 """No test may find real AWS credentials, or look for them. Random choices are fixed, or follow `--seed`."""
 
+import gc
 import os
 
 import pytest
 from hypothesis import settings
 
 from finch_agent import Agent
+from finch_agent.durable import divergence
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
     del os.environ[name]
@@ -33,6 +35,10 @@ def pytest_configure(config):
         config.option.hypothesis_seed = seed
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every test and all that they import
+
+
 def pytest_report_header(config):
     if (seed := config.getoption("--seed", None)) is not None:
         return f"seed: {seed}. To repeat this run: make test-long SEED={seed}"
@@ -53,6 +59,11 @@ def world(agent):
 
     with World(agent) as world:
         yield world
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(divergence, "STILL_SECONDS", 0.05)
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def pausing(task, prompts):
     return replies
 
 
-def test_deployed_it_is_paid_again_three_times_and_then_fails(finch, agent, world, logged):
+def test_deployed_it_is_paid_again_three_times_and_then_fails(finch, agent, world, logged, impatient):
     finch.model.answers(echo)
     agent.task(autosave=True)(lambda task: pausing(task, [f"At {world.clock.now()}", *"abcdefg"]))
     ending = world.ending(world.start())

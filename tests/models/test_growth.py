@@ -56,6 +56,7 @@ def test_calls_that_carry_a_picture_keep_no_copy_each(finch, agent, monkeypatch,
             held.append(tracemalloc.get_traced_memory()[0])
         return "Done"
 
+    gc.freeze()  # so that those collections skip what earlier tests left
     tracemalloc.start()
     try:
         finch.task("go")

@@ -95,7 +95,7 @@ def test_the_id_that_was_sent_is_the_one_that_is_held_after_a_crash(world, agent
     assert [each.body.decode() for each in shop.heard] == [text, text]
 
 
-def test_a_replay_that_would_pay_for_something_else_fails(world, agent, shop):
+def test_a_replay_that_would_pay_for_something_else_fails(world, agent, shop, impatient):
     @agent.task
     def job(task):
         httpx.post(shop.url, json={"order": secrets.token_hex()})

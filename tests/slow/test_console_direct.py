@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.console.browser import expect
 from tests.console.page import APP, Page
 from tests.console.screens import browser as browser
-from tests.console.screens import cramped, open_mode, sized
+from tests.console.screens import open_mode, sized
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
 from tests.console.screens import save as save
@@ -71,7 +71,7 @@ def test_the_direct_input_outlives_a_save_and_a_reload_while_a_field_is_invalid(
     assert sent_by_direct(page) == {"name": "Wren"}
 
 
-@cramped
+@sized
 def test_the_preview_is_what_goes_on_the_wire_by_post_and_by_get(page, dev, save):
     def on_the_wire():
         with Page(dev.ready().console_url) as client:

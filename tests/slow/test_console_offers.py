@@ -6,7 +6,7 @@ import pytest
 
 from tests.console.browser import expect
 from tests.console.page import APP
-from tests.console.screens import attach, choose, cramped, entry, in_sight, open_mode, saving, say, sized
+from tests.console.screens import attach, choose, entry, in_sight, open_mode, saving, say, sized
 from tests.console.screens import browser as browser
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
@@ -64,7 +64,7 @@ def option(page, label, text):
     page.get_by_role("button", name="Options").click()
 
 
-@cramped
+@sized
 def test_an_offer_with_no_id_never_runs_another_offers_handler(page):
     say(page, "hello")
     expect(page.locator("#mistake")).to_contain_text("The Offer 'Talk' has no id in listing.toml")
@@ -90,7 +90,7 @@ def test_a_bad_offer_id_says_why_and_run_again_takes_the_id_that_is_listed_now(p
     expect(entry(page, "agent")).to_contain_text("gold, as gold-2")
 
 
-@cramped
+@sized
 def test_each_offer_keeps_its_own_draft_through_a_switch_a_save_and_a_reload(page, save):
     topic, pages = page.get_by_label("topic"), page.get_by_label("pages")
     start(page, "Brief")
@@ -116,7 +116,7 @@ def test_each_offer_keeps_its_own_draft_through_a_switch_a_save_and_a_reload(pag
         page.reload()
 
 
-@cramped
+@sized
 def test_a_form_sends_no_file_and_no_message_but_keeps_them(page):
     start(page, "Gold")
     page.locator("#text").fill("<b>a thought</b>")
@@ -138,7 +138,7 @@ def test_a_form_sends_no_file_and_no_message_but_keeps_them(page):
     expect(page.locator("#attached li")).to_contain_text(["notes.txt"])
 
 
-@cramped
+@sized
 def test_a_long_form_leaves_options_and_their_chips_in_sight(page):
     start(page, "Long")
     page.get_by_role("button", name="Options").click()
@@ -154,7 +154,7 @@ def test_a_long_form_leaves_options_and_their_chips_in_sight(page):
     expect(entry(page, "buyer")).to_contain_text("deadline 90 s")
 
 
-@cramped
+@sized
 def test_a_form_has_the_keys_of_its_hint_and_never_drops_the_focus(page):
     topic, pages = page.get_by_label("topic"), page.get_by_label("pages")
     open_mode(page, "Task")

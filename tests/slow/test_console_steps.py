@@ -6,7 +6,7 @@ from tests.console.agent import SCRIPT
 from tests.console.browser import expect
 from tests.console.page import KEY
 from tests.console.screens import browser as browser
-from tests.console.screens import cramped, entry, open_mode, open_pane, order, say, sized
+from tests.console.screens import entry, open_mode, open_pane, order, say, sized
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
 from tests.console.screens import screen as screen
@@ -17,7 +17,7 @@ def span(page, name):
     return page.locator("#steps .span", has=page.get_by_text(name, exact=True))
 
 
-@cramped
+@sized
 def test_the_steps_show_which_of_four_failed_and_what_the_others_returned(page):
     order(page, "weigh")
     expect(entry(page, "question")).to_contain_text("How?")

@@ -4,13 +4,13 @@ import re
 
 from tests.console.browser import expect
 from tests.console.screens import browser as browser
-from tests.console.screens import cramped, entry, open_mode, open_pane, order, rows, say, sized
+from tests.console.screens import entry, open_mode, open_pane, order, rows, say, sized
 from tests.console.screens import dev as dev
 from tests.console.screens import page as page
 from tests.console.screens import screen as screen
 
 
-@cramped
+@sized
 def test_every_row_carries_its_order_and_only_this_task_shows_no_others(page, screen):
     for name in ("a", "b", "c"):
         order(page, f"talk {screen} {name}")
@@ -44,7 +44,7 @@ def test_the_errors_filter_has_the_agents_logged_errors_each_in_one_row(page):
     expect(page.locator(".row[open] pre")).to_contain_text(['app.py", line'] * 2)
 
 
-@cramped
+@sized
 def test_an_option_stays_in_sight_and_an_expiry_says_what_it_waited_for(page):
     order(page, "nap", seconds=4)
     expect(entry(page, "buyer")).to_contain_text("deadline 4 s")

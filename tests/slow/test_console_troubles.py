@@ -13,14 +13,14 @@ from tests.console.agent import SCRIPT
 from tests.console.browser import expect
 from tests.console.page import KEY, Page
 from tests.console.running import Dev
-from tests.console.screens import SCREENS, entry, open_pane, rows, say
+from tests.console.screens import SCREENS, entry, open_pane, rows, say, sized
 from tests.console.screens import browser as browser
 from tests.console.screens import page as page
 from tests.console.watching import Follower, console, over_http
 from tests.stack.stand_in import eventually
 
 APP = Path(__file__).parents[1].joinpath("console", "troubled_agent.py").read_text("utf-8")
-pytestmark = pytest.mark.parametrize("screen", SCREENS)
+pytestmark = sized
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,14 @@ from urllib.request import urlopen
 import pytest
 
 from finch_agent import Agent
+from finch_agent.durable import awaiting
 from tests.slow.mcp_calls.shops import Shop
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_held_back(monkeypatch):
+    """A pause in a tool must not wait for a branch that stands back from a closing loop."""
+    monkeypatch.setattr(awaiting, "STILL_SECONDS", 10**6)
 
 
 @pytest.fixture
