@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.console.browser import expect
 from tests.console.page import APP, Page
 from tests.console.screens import browser as browser
-from tests.console.screens import open_mode, sized
 from tests.console.screens import dev as dev
+from tests.console.screens import open_mode, sized
 from tests.console.screens import page as page
 from tests.console.screens import save as save
 from tests.console.screens import screen as screen

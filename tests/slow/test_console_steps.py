@@ -6,8 +6,8 @@ from tests.console.agent import SCRIPT
 from tests.console.browser import expect
 from tests.console.page import KEY
 from tests.console.screens import browser as browser
-from tests.console.screens import entry, open_mode, open_pane, order, say, sized
 from tests.console.screens import dev as dev
+from tests.console.screens import entry, open_mode, open_pane, order, say, sized
 from tests.console.screens import page as page
 from tests.console.screens import screen as screen
 from tests.saving.shop import serving

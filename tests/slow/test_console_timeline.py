@@ -4,8 +4,8 @@ import re
 
 from tests.console.browser import expect
 from tests.console.screens import browser as browser
-from tests.console.screens import entry, open_mode, open_pane, order, rows, say, sized
 from tests.console.screens import dev as dev
+from tests.console.screens import entry, open_mode, open_pane, order, rows, say, sized
 from tests.console.screens import page as page
 from tests.console.screens import screen as screen
 
