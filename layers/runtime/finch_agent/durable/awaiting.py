@@ -107,8 +107,8 @@ def _must_finish(run: Run, loop: object) -> set[Try]:
 async def _stand_back(run: Run) -> None:
     """A branch that asyncio.run is about to cancel begins no call, which that would cut off.
 
-    It goes on in the end, since it may be a worker that one of the finishing calls is waiting for. A run that is
-    stopping refuses the call anyway, and an MCP tool that has asked the buyer is waiting to hear so.
+    It goes on in the end, since it may be a worker that one of the finishing calls is waiting for.
+    A run that is stopping refuses the call anyway, and an MCP tool that asked the buyer waits to hear so.
     """
     is_closing = not run.stop and (loop := asyncio.get_running_loop()) in _closing
     if is_closing and _must_finish(run, loop).isdisjoint(here().tries()):
