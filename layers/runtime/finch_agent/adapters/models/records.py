@@ -55,10 +55,8 @@ class Recorder:
         body = request.masked(reply.body.decode("latin-1")).encode("latin-1") if failed else reply.body
         if len(body) + sum(len(part) for part in parts if isinstance(part, str)) <= blocks.LARGE:
             return zlib.compress(encode(head) + b"\n" + body)
-        packer, packed = (
-            zlib.compressobj(1),
-            io.BytesIO(),
-        )  # it is media, which gains little from a harder try
+        # It is media, which gains little from a harder try.
+        packer, packed = zlib.compressobj(1), io.BytesIO()
         packed.writelines(map(packer.compress, chain(map(str.encode, blocks.of_json(head)), [b"\n", body])))
         packed.write(packer.flush())
         return packed.getvalue()

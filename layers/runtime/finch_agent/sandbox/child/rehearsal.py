@@ -1,7 +1,7 @@
 """Has OpenAI's SDK work out its types once, in the imported process, and not again in each order's.
 
-It does so on first use, which is a third of a warm turn. Nothing is sent, and no client is made: an empty
-request and reply go through its converters, which is all that a tracing library leaves alone.
+It does so on first use, which is a third of a warm turn. An empty request and reply go through its
+converters alone. No client is made, so nothing is sent and a tracing library records nothing.
 """
 
 import sys
