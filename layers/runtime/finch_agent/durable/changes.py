@@ -1,14 +1,4 @@
-"""What a call changes in the working folder is stored with its row, and put back when it is replayed.
-
-The changes are the difference between two looks at the folder. While other branches run, that may hold their
-work too. Python says who opens a file for writing, so such a file goes to the call that opened it, or to
-none if the handler did, since the handler runs again. What a program wrote, or two calls opened, goes to each
-call that saw it change. That is right only if they all finished, so otherwise the replay fails.
-
-A step around the call may have been at work too, in another branch or through a program. If that step runs
-again it makes its own changes again, so a file that may be its work is put back only while nothing else
-changes it.
-"""
+"""What a call changes in the working folder is stored with its row, and put back when it is replayed."""
 
 import hashlib
 import os
@@ -19,13 +9,13 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from finch_agent.durable.branches import Try, here, is_alone, out_of_sight, unseen
+from finch_agent.durable.branches import is_alone, out_of_sight, unseen
 from finch_agent.durable.divergence import RIVAL_SECONDS, catching_up
+from finch_agent.durable.edits import Editors, Edits, Look
 from finch_agent.durable.notices import warn
 from finch_agent.durable.outcomes import failed
 from finch_agent.durable.row import Kind, Row, State
@@ -40,31 +30,11 @@ TICK_SECONDS = 0.011  # of the clock that stamps files. Two writes within one lo
 WRITES = {"os.rename": (0, 1), "os.remove": (0,), "os.truncate": (0,), "os.symlink": (1,), "os.link": (1,)}
 EVENTS = WRITES | {"open": (0,), "sqlite3.connect": (0,), "os.listdir": (0,), "os.scandir": (0,)}
 
-Look = dict[str, tuple[int, ...]]
-
-
-@dataclass(eq=False)
-class Edits:
-    """One call's, from its first try in this run."""
-
-    keys: tuple[str, ...]  # of the steps that it is inside, and its own
-    before: Look
-    stored: Look  # how the folder was when they were last stored
-    is_stored: bool = False  # otherwise it runs again, and its files are no other call's to store
-    others: set[str] = field(default_factory=set)  # the keys of the calls that ran beside it
-    own: set[str] = field(default_factory=set)  # the paths that it opened for writing
-    foreign: set[str] = field(default_factory=set)  # and those that other code did
-    around: dict[Try, int] = field(default_factory=dict)  # for each step: its branches that are no rivals
-    programs: list[Any] = field(default_factory=list)  # those that its own code started, and may still run
-    has_program: bool = False  # one ran in its time, or an MCP call did, which explains unseen changes
-    rivals: set[str] = field(default_factory=set)  # the keys of the calls whose programs ran beside it
-    doubted: Look = field(default_factory=dict)  # files that may be its own work, as they were put back
-
 
 class Changes:
     def __init__(self, run: Run, root: str) -> None:
         self._run, self._root, self._lock = run, os.path.realpath(root), threading.RLock()
-        self._open: set[Edits] = set()
+        self.editors = Editors()
         self._numbers: dict[str, int] = {}  # by path: of the archive that it is from, or is in
         self._missing: dict[str, str] = {}  # by path: the call that wrote it, though it was not stored
         self._applied: dict[str, int] = {}  # the numbers of the archives that this run has made or put back
@@ -77,13 +47,9 @@ class Changes:
         with self._lock:
             edits = Edits((*row.within, row.key), look := self._look(), look)
             self._refuse_if_redone()
-            self._enter(edits, is_mcp=row.kind is Kind.MCP)
+            self.editors.enter(edits, is_mcp=row.kind is Kind.MCP)
             if edits.rivals:  # or what it opens itself would be taken for their programs' work
                 _listen()
-            for other in [each for each in self._open if each.keys[-1] not in edits.keys]:
-                edits.others.add(next(key for key in other.keys if key not in edits.keys))
-                other.others.add(next(key for key in edits.keys if key not in other.keys))
-            self._open.add(edits)
         newest = max((signs[-1] for signs in look.values() if len(signs) > 1), default=0) / 1e9
         if (early := newest + TICK_SECONDS - time.time()) > 0:
             time.sleep(min(early, TICK_SECONDS))
@@ -91,11 +57,7 @@ class Changes:
 
     def end(self, edits: Edits) -> None:
         with self._lock:
-            if edits not in self._open:
-                return
-            self._open.remove(edits)
-            for other in [each for each in self._open if each.keys[-1] not in edits.keys and edits.is_stored]:
-                self._leave_out(other, edits.own - other.own, edits.stored)
+            self.editors.leave(edits)
 
     def store(self, edits: Edits, row: Row) -> Row:
         with self._lock:
@@ -103,22 +65,12 @@ class Changes:
             self._refuse_if_redone()
         if look == edits.stored:
             return row
-        changed = {path for path in edits.before | look if edits.before.get(path) != look.get(path)}
-        edits.stored, paths = look, changed - (edits.foreign - edits.own)
+        edits.stored, paths = look, edits.paths(look)
         if not paths:
             return row._replace(changes="")
         from finch_agent.durable import archives
 
-        unsure = paths - (edits.own - edits.foreign)
-        files = {path for path in unsure if len(look.get(path) or edits.before[path]) > 1}
-        head: dict[str, Any] = {
-            "number": (number := time.time_ns()),
-            "shared_with": sorted(edits.others) if files else [],
-        }
-        busy = {each.row.key for each, idle in edits.around.items() if each.spawned > idle}
-        rivals = edits.rivals if edits.has_program else edits.rivals | busy
-        if files - edits.own and (places := [n for n, key in enumerate(row.within) if key in rivals]):
-            head["doubted"] = dict.fromkeys(sorted(files - edits.own), places[0])
+        head = {"number": (number := time.time_ns()), **edits.doubts(paths, look)}
         self._saved |= {path: look.get(path, ()) for path in paths}
         self._numbers |= dict.fromkeys(paths, number)
         with self._run.noting(), tempfile.NamedTemporaryFile() as copy:
@@ -157,7 +109,7 @@ class Changes:
             self._shared = {path: each for path, each in self._shared.items() if path in self._numbers}
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not (self._open or self._missing) or unseen.get():
+        if not (self.editors or self._missing) or unseen.get():
             return
         flags = arguments[2] if event == "open" else os.O_RDWR * (event not in ("os.listdir", "os.scandir"))
         for place in EVENTS[event]:
@@ -175,33 +127,10 @@ class Changes:
                         "store 100 MiB in 10,000 files. Use it or attach it in that same step."
                     )
             if flags & (os.O_WRONLY | os.O_RDWR):
-                within = here().within
-                for edits in list(self._open):
-                    (edits.own if edits.keys[-1] in within else edits.foreign).add(path)
-
-    def hear_of(self, program: Any) -> None:
-        """A Popen that is about to start."""
-        within = here().within
-        for edits in list(self._open):
-            edits.has_program = True
-            if edits.keys[-1:] == within[-1:]:
-                edits.programs = [*filter(_may_run, edits.programs), program]
-            edits.rivals.update(within[-1:])
-
-    def _enter(self, edits: Edits, is_mcp: bool) -> None:
-        """Notes what the steps around it have under way. An MCP call's server is the call's own program."""
-        branch, edits.has_program = here(), is_mcp
-        for each in branch.tries():
-            edits.around[each] = each.ended + sum(one.alive for one in branch.lineage() if one.maker)
-            branch = each.caller
-        for other in self._open:
-            other.has_program |= is_mcp
-            edits.has_program |= other.has_program and other.keys[-1] not in edits.keys
-            if not is_mcp and any(map(_may_run, other.programs)):
-                edits.rivals.add(other.keys[-1])
+                self.editors.hear_of_write(path)
 
     def _refuse_if_redone(self) -> None:
-        for step in [each for each in self._open if each.doubted]:
+        for step in [each for each in self.editors if each.doubted]:
             look = self._look()
             for path in [path for path, signs in step.doubted.items() if look.get(path, signs) != signs]:
                 self._doubt(step, path)
@@ -244,9 +173,8 @@ class Changes:
             self._numbers |= dict.fromkeys(paths, archive.number)
             self._missing = {path: by for path, by in self._missing.items() if path not in paths}
             self._missing |= {path: row.name for path in paths if archive.paths[path] == MISSING}
-            beside = [each for each in self._open if each.keys[-1] not in (*row.within, row.key)]
-            for other in beside:
-                self._leave_out(other, paths - other.own, self._look())
+            for other in self.editors.beside((*row.within, row.key)):
+                other.leave_out(paths - other.own, self._look())
         if self._missing:
             warn("a replay lacks files that were past the limit", files=sorted(self._missing)[:9])
             _listen()
@@ -255,7 +183,7 @@ class Changes:
     def _watching(self, row: Row, paths: set[str], doubted: dict[str, int]) -> Iterator[None]:
         """Round a putting back. A step that runs again must not change a doubted file, before it or after."""
         self._refuse_if_redone()
-        steps, look = {each.keys[-1]: each for each in self._open}, self._look() if doubted else {}
+        steps, look = {each.keys[-1]: each for each in self.editors}, self._look() if doubted else {}
         for path in paths & doubted.keys():
             if step := steps.get("".join(row.within[doubted[path] :][:1])):
                 if look.get(path, ()) not in (step.before.get(path, ()), self._saved.get(path)):
@@ -274,19 +202,12 @@ class Changes:
             not row or row.state in (State.STARTED, State.RAISED) or (row.started_at or 0) > beside.saved_at
         )
 
-    def _leave_out(self, edits: Edits, paths: set[str], look: Look) -> None:
-        """Another call's row has these as they now are, so only a further change counts."""
-        edits.foreign -= paths
-        kept = {path: signs for path, signs in edits.before.items() if path not in paths}
-        edits.before = kept | {path: look[path] for path in paths if path in look}
-
     def _fail(self, why: str) -> NoReturn:
         failure = Fail("step_in_doubt", "The task was interrupted, and its files could not be put back.")
         failure.add_note(why)
         self._run.halt(failed(failure))
 
     def _look(self) -> Look:
-        """The signs of a change, for each path. A folder has only its mode."""
         look: Look = {}
         folders = [""]
         with out_of_sight():
@@ -300,10 +221,6 @@ class Changes:
                                 look[path] = (now.st_mode,)
                                 folders.append(f"{path}/")
         return look
-
-
-def _may_run(program: Any) -> bool:
-    return getattr(program, "returncode", None) is None
 
 
 @cache

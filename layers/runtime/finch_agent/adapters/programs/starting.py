@@ -29,6 +29,6 @@ def starting(run: Run, process: Any, given: Mapping[str, Any]) -> Iterator[dict[
 
         env = watch.part(Relay).admit(program, command)
     if run.changes:
-        run.changes.hear_of(process)
+        run.changes.editors.hear_of_program(process)
     yield env
     programs.add(program)
