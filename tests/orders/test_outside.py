@@ -252,10 +252,13 @@ SIGNED = {"authorization": "AWS4-HMAC-SHA256 Credential=A/20270101/us-east-1/sec
     [
         ("DELETE", "/users/7/access_token", {}),
         ("DELETE", "/oauth/token", {}),
+        ("POST", "/v1/tokens", {"authorization": "Basic c2hvcDo="}),
         ("POST", "/", SIGNED | {"x-amz-target": "secretsmanager.DeleteSecret"}),
     ],
 )
-def test_a_step_that_runs_again_changes_no_credential(orders, finch, method, path, headers):
+def test_a_step_that_runs_again_neither_changes_a_credential_nor_buys_tokens(
+    orders, finch, method, path, headers
+):
     def revoke():
         httpx.request(method, orders.shop.url + path, headers=headers)
 

@@ -67,7 +67,7 @@ def _begin(
         return begun
 
     def checked(send: Callable[[dict[str, str]], Any], replaced: dict[str, str]) -> Any:
-        if not _changes_nothing(watch, request):  # which may depend on its body
+        if not _changes_nothing(watch, exchange):  # which may depend on its body
             stop(Kind.HTTP, f"{request.method} {request.host}{request.shown}")
         return send(replaced)
 
@@ -78,9 +78,11 @@ def _begin(
     return exchange
 
 
-def _changes_nothing(watch: Watch, request: Request) -> bool:
-    if policy.is_read(watch, request):
+def _changes_nothing(watch: Watch, exchange: calls.Exchange) -> bool:
+    if policy.is_read(watch, request := exchange.request):
         return True
     if request.method != "POST" or VAULT_WRITE.match(policy.aws_call(request)[1]):
         return False
-    return policy.fetches_credentials(request) or policy.signs_in(request)
+    # A request that has a row is sent again only if its reply was a credential.
+    may_buy = exchange._row is None and policy.BUYS.search(request.path)
+    return policy.fetches_credentials(request) or (policy.signs_in(request) and not may_buy)
