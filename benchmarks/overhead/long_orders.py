@@ -9,11 +9,12 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from rich.table import Table
 
@@ -30,9 +31,16 @@ from finch_devkit.testing.model.dialects import Answer, speak
 CALLS = (100, 1000)
 
 
+class Order(NamedTuple):
+    id: str
+    seconds: float  # of reading `spent`
+
+
 def tenfold(bench: Bench) -> Findings:
-    with orders(bench.scratch) as (ready_file, made):
-        few, many = (_measure(*order, ready_file, min(bench.rounds, 5)) for order in made)
+    rounds = min(bench.rounds, 5)
+    with _serving(bench.scratch) as ready_file, Finch(Ready.read(ready_file)) as finch:
+        made = [[_order(finch, calls) for calls in CALLS] for _ in range(min(rounds, 3))]
+        few, many = (_measure(orders, ready_file, rounds) for orders in zip(*made, strict=True))
     table = Table("", *(f"{each:,} calls" for each in CALLS), "Growth", title="An order with a history")
     for name in few:
         table.add_row(name, f"{few[name]:,.2f}", f"{many[name]:,.2f}", f"x {many[name] / few[name]:.1f}")
@@ -40,11 +48,11 @@ def tenfold(bench: Bench) -> Findings:
 
 
 @contextmanager
-def orders(scratch: Path) -> Iterator[tuple[Path, list[tuple[str, float]]]]:
-    """The ready file of a `dev` that has run them, and each one's ID and seconds of reading `spent`."""
+def _serving(scratch: Path) -> Iterator[Path]:
+    """The ready file of a `dev` that has the agent."""
     (agent := scratch / "history").mkdir()
     (agent / "app.py").write_bytes((HERE / "history/app.py").read_bytes())
-    ready_file, made = scratch / "history.json", []
+    ready_file = scratch / "history.json"
     dev = [
         str(Path(sys.executable).with_name("finch-agent")),
         "dev",
@@ -57,13 +65,14 @@ def orders(scratch: Path) -> Iterator[tuple[Path, list[tuple[str, float]]]]:
             try:
                 while not ready_file.exists() and process.poll() is None:
                     time.sleep(0.1)
-                with Finch(Ready.read(ready_file)) as finch:
-                    for calls in CALLS:
-                        ended = (task := finch.task(str(calls))).wait("completed", timeout=900)
-                        made.append((task.id, ended.data[0]["seconds"]))
-                yield ready_file, made
+                yield ready_file
             finally:
                 process.terminate()
+
+
+def _order(finch: Finch, calls: int) -> Order:
+    ended = (task := finch.task(str(calls))).wait("completed", timeout=900)
+    return Order(task.id, ended.data[0]["seconds"])
 
 
 def _answer(request: Request) -> Reply:
@@ -71,16 +80,16 @@ def _answer(request: Request) -> Reply:
     return speak(request, Answer("reply", "m", text, [], 100, 20), True)
 
 
-def _measure(task_id: str, spent: float, ready_file: Path, rounds: int) -> dict[str, float]:
+def _measure(orders: Sequence[Order], ready_file: Path, rounds: int) -> dict[str, float]:
     def run(*arguments: str) -> float:
         """Returns the megabytes that it wrote."""
         with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()) as printed:
             to = [f"--to={folder}"] * ("export" in arguments)
-            tasks.main([*arguments, task_id, *to, f"--ready-file={ready_file}"], standalone_mode=False)
+            tasks.main([*arguments, orders[0].id, *to, f"--ready-file={ready_file}"], standalone_mode=False)
             written = sum(path.stat().st_size for path in Path(folder).rglob("*"))
         return (written + len(printed.getvalue())) / 1e6
 
-    figures = {"spent, ms of CPU": spent * 1000}
+    figures = {"spent, ms of CPU": median(each.seconds for each in orders) * 1000}
     for name, work in (("show", partial(run, "show", "--json")), ("export", partial(run, "export"))):
         figures[f"{name}, MB written"] = work()
         figures[f"{name}, ms of CPU"] = median(_seconds(work) for _ in range(rounds)) * 1000
