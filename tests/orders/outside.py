@@ -64,6 +64,7 @@ def buy(task):
 def sign_in(task):
     form = {"grant_type": "client_credentials", "client_secret": KEY}
     token = requests.post(f"{URL}/oauth/token", form).json()["access_token"]
+    httpx.post(f"{URL}/v2/token", auth=("shop", KEY))  # which only its reply tells from a purchase
     session = httpx.post(f"{URL}/login", json={"user": "shop", "password": KEY}).json()["token"]
     role = boto3.client("sts", endpoint_url=URL).assume_role(RoleArn="a" * 20, RoleSessionName="shop")[
         "Credentials"

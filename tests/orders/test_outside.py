@@ -77,6 +77,7 @@ def stock(shop):
         "/long": lambda to, _: to.reply(f"{KEY} ".encode() * 9000, content_type="text/plain"),
         "/oauth/token": lambda to, _: to.reply({"access_token": ISSUED["token"]}),
         "/login": lambda to, _: to.reply({"token": ISSUED["session"]}),
+        "/v2/token": lambda to, _: to.reply({"token": ISSUED["session"]}),
         "/": aws,
         "/mcp": till,
         "/quote": quoting(200),
@@ -230,6 +231,7 @@ def test_a_step_that_runs_again_reads_but_changes_nothing_unless_live(orders, fi
     def pay():
         client.get(f"{orders.shop.url}/menu")
         client.post(f"{orders.shop.url}/oauth/token", data={"grant_type": "client_credentials"})
+        client.post(f"{orders.shop.url}/api/token", json={"username": "shop", "password": "sesame"})
         for path in ("search", "session", "pay"):
             with contextlib.suppress(Exception):
                 client.post(f"{orders.shop.url}/{path}")
@@ -239,7 +241,8 @@ def test_a_step_that_runs_again_reads_but_changes_nothing_unless_live(orders, fi
     orders.shop.heard.clear()
     with pytest.raises(Problem, match=r"would send the request 'POST 127\.0\.0\.1/pay'"):
         finch.replay(orders.folder / "buy")
-    assert orders.shop.calls == ["GET /menu", "POST /oauth/token", "POST /search", "POST /session"]
+    posts = [f"POST /{path}" for path in ("oauth/token", "api/token", "search", "session")]
+    assert orders.shop.calls == ["GET /menu", *posts]
     assert finch.replay(orders.folder / "buy", live=True).text == "paid"
     assert orders.shop.calls.count("POST /pay") == 1
 
@@ -349,7 +352,7 @@ def test_no_credential_is_stored_logged_shown_or_exported_and_the_order_still_re
         KEY.encode() in opened(each.get("B") or str(each).encode()) for item in own for each in item.values()
     )
     assert reply_of(replay(export=orders.folder / "sign in")) == [True] * 17
-    assert orders.shop.calls == ["POST /oauth/token", "POST /login", "POST /", "POST /"]
+    assert orders.shop.calls == ["POST /oauth/token", "POST /v2/token", "POST /login", "POST /", "POST /"]
 
 
 def test_each_mcp_call_is_shown_with_its_arguments_and_result(orders):
