@@ -38,8 +38,9 @@ class Order(NamedTuple):
 
 def tenfold(bench: Bench) -> Findings:
     rounds = min(bench.rounds, 5)
-    with _serving(bench.scratch) as ready_file, Finch(Ready.read(ready_file)) as finch:
-        made = [[_order(finch, calls) for calls in CALLS] for _ in range(min(rounds, 3))]
+    with _serving(bench.scratch) as ready_file:
+        with Finch(Ready.read(ready_file)) as finch:  # whose thread would count in this process's time
+            made = [[_order(finch, calls) for calls in CALLS] for _ in range(min(rounds, 3))]
         few, many = (_measure(orders, ready_file, rounds) for orders in zip(*made, strict=True))
     table = Table("", *(f"{each:,} calls" for each in CALLS), "Growth", title="An order with a history")
     for name in few:
