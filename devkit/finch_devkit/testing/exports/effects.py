@@ -84,5 +84,5 @@ def _changes_nothing(watch: Watch, exchange: calls.Exchange) -> bool:
     if request.method != "POST" or VAULT_WRITE.match(policy.aws_call(request)[1]):
         return False
     # A request that has a row is sent again only if its reply was a credential.
-    may_buy = exchange._row is None and policy.BUYS.search(request.path) and "password" not in request.fields
+    may_buy = exchange._row is None and policy.may_buy(request)
     return policy.fetches_credentials(request) or (policy.signs_in(request) and not may_buy)

@@ -109,7 +109,7 @@ class Requests:
         if request.method not in ("GET", "POST") or VAULT_WRITE.match(policy.aws_call(request)[1]):
             return False
         gave_one = self._recorded.unstored.get(self._address(request)) == records.CREDENTIAL
-        is_sign_in = gave_one and policy.names_a_token(request) and policy.signs_in(request)
+        is_sign_in = gave_one and policy.signs_in(request)
         return is_sign_in or policy.fetches_credentials(request)
 
     def _places(self, watch: Watch, request: Request) -> list[Place]:

@@ -87,9 +87,11 @@ def fetches_credentials(request: Request) -> bool:
 def signs_in(request: Request) -> bool:
     """If its reply has a token, it may be sent again for another."""
     is_basic = request.headers.get("authorization", "").startswith("Basic ")
-    return names_a_token(request) and (
-        is_basic or "password" in request.fields or not BUYS.search(request.path)
-    )
+    return names_a_token(request) and (is_basic or not may_buy(request))
+
+
+def may_buy(request: Request) -> bool:
+    return "password" not in request.fields and bool(BUYS.search(request.path))
 
 
 def names_a_token(request: Request) -> bool:
